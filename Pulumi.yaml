@@ -1,0 +1,3 @@
+name: kubewright
+description: A Kubernetes cluster from one stack file
+runtime: python

@@ -1,0 +1,3 @@
+from kubewright.stacks import main
+
+main()

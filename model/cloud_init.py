@@ -1,0 +1,57 @@
+"""First-boot data: just enough for the steps to reach a machine. All later settings come through the steps."""
+
+from typing import Any
+
+import yaml
+
+from kubewright.model.identity import Identity, private_file, public_line
+from kubewright.model.plan import Node, Plan
+
+
+def meta_data(node: Node) -> str:
+    return yaml.safe_dump({"instance-id": f"{node.name}-{node.birth}", "local-hostname": node.name})
+
+
+def user_data(plan: Plan, node: Node, identity: Identity) -> str:
+    """Secret, for the host key in it, and different at each call."""
+    if plan.distribution == "talos":
+        return "#cloud-config\n"  # Talos takes this for "no config", and waits in maintenance mode
+    host_key = identity.host_key(node)
+    own: dict[str, Any] = {
+        "hostname": node.name,
+        "disable_root": False,
+        "ssh_pwauth": False,
+        "ssh_genkeytypes": [],
+        "ssh_keys": {"ed25519_private": private_file(host_key), "ed25519_public": public_line(host_key)},
+        "ssh_authorized_keys": [
+            public_line(identity.ssh_key),
+            *plan.ssh_keys,
+            *plan.cloud_init.get("ssh_authorized_keys", []),
+        ],
+    }
+    return "#cloud-config\n" + yaml.safe_dump(plan.cloud_init | own)
+
+
+def network_config(plan: Plan, node: Node) -> str:
+    network = plan.network
+    first: dict[str, Any] = {
+        "match": {"macaddress": node.mac.lower()},
+        "addresses": [f"{node.address}/{network.prefix}"],
+        "gateway4": network.gateway,
+        "nameservers": {"addresses": list(network.dns), "search": [network.domain] if network.domain else []},
+    }
+    if node.address6:
+        first["addresses"].append(f"{node.address6}/{network.prefix6}")
+    if network.gateway6:
+        first["gateway6"] = network.gateway6
+    if network.mtu:
+        first["mtu"] = network.mtu
+    cards = {"eth0": first}
+    for number, nic in enumerate(node.nics, 1):
+        card: dict[str, Any] = {"match": {"macaddress": nic.mac.lower()}}
+        if nic.address:
+            card["addresses"] = [nic.address]
+        if nic.mtu:
+            card["mtu"] = nic.mtu
+        cards[f"eth{number}"] = card
+    return yaml.safe_dump({"version": 2, "ethernets": cards})

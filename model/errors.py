@@ -1,0 +1,24 @@
+"""Errors that are written for the user, and so are shown without a traceback."""
+
+from collections.abc import Iterable
+
+
+class KubewrightError(Exception):
+    """Says what is wrong and what to do about it. Never holds a secret."""
+
+
+class ConfigError(KubewrightError):
+    """Every problem of a stack file, each as `key: what is wrong; the fix`."""
+
+    def __init__(self, problems: Iterable[str]) -> None:
+        self.problems = list(problems)
+        super().__init__("\n".join(self.problems))
+
+
+class NodeError(KubewrightError):
+    """A stage that failed on one node, with the end of the log that explains it."""
+
+    def __init__(self, node: str, stage: str, problem: str, log: str = "") -> None:
+        self.node, self.stage, self.problem, self.log = node, stage, problem, log
+        tail = "".join(f"\n    {line}" for line in log.strip().splitlines()[-20:])
+        super().__init__(f"{node}: {stage} failed: {problem}{tail}")

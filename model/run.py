@@ -1,0 +1,44 @@
+"""What one `pulumi up` sets out to do, and what each of its steps is handed."""
+
+from datetime import date
+from typing import Literal
+
+from pydantic import Field
+
+from kubewright.model.identity import Identity
+from kubewright.model.plan import Frozen, Node, Plan
+
+
+class Run(Frozen):
+    """Stored by the `intent` step, and reused to the byte until there is something to do."""
+
+    format: Literal[1] = 1
+    serial: int  # the run token: rises with the Plan, and with each attempt after an unfinished run
+    plan: Plan
+    established: bool = False  # etcd was started in an earlier run, so a new one must never be
+    departing: tuple[Node, ...] = ()  # machines that the Plan lacks, as they were
+    rebuilding: tuple[Node, ...] = ()  # machines that will be replaced, as they were
+    creating: tuple[str, ...] = ()  # planned nodes that have no machine yet, or no longer
+    stopped: tuple[str, ...] = ()  # machines that a refresh found powered off
+    disrupting: tuple[str, ...] = ()  # members that will be restarted or upgraded
+    renew_before: date  # certificates on the nodes that expire before this day are renewed
+
+
+class Credentials(Frozen):
+    """Secrets from the stack's config. One from the environment is read there, and never stored."""
+
+    proxmox_token: str | None = Field(default=None, repr=False)
+    csi_token: str | None = Field(default=None, repr=False)
+
+
+class Job(Frozen):
+    """A step's secret standard input."""
+
+    run: Run
+    identity: Identity
+    credentials: Credentials = Credentials()
+    incarnations: dict[str, str] = {}  # by node; a new one makes the later steps run again
+
+    @property
+    def plan(self) -> Plan:
+        return self.run.plan

@@ -1,0 +1,51 @@
+"""Short-lived client certificates, made in memory, so that a step never depends on one that may have expired."""
+
+import ssl
+import tempfile
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
+from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
+
+from kubewright.model.errors import KubewrightError
+from kubewright.model.identity import Authority
+
+
+def issue_client(authority: Authority, name: str, groups: Sequence[str] = ()) -> tuple[str, str]:
+    """A certificate that lasts a week, longer than any rollout, and its key; both PEM."""
+    signer = serialization.load_pem_private_key(authority.key.encode(), None)
+    if not isinstance(signer, ec.EllipticCurvePrivateKey | rsa.RSAPrivateKey | ed25519.Ed25519PrivateKey):
+        raise KubewrightError("identity: an authority's key must be ECDSA, RSA or Ed25519")
+    key = ec.generate_private_key(ec.SECP256R1())
+    subject = [x509.NameAttribute(NameOID.ORGANIZATION_NAME, group) for group in groups]
+    now = datetime.now(UTC)
+    certificate = (
+        x509.CertificateBuilder()
+        .subject_name(x509.Name([*subject, x509.NameAttribute(NameOID.COMMON_NAME, name)]))
+        .issuer_name(x509.load_pem_x509_certificate(authority.certificate.encode()).subject)
+        .public_key(key.public_key())
+        .serial_number(x509.random_serial_number())
+        .not_valid_before(now - timedelta(hours=1))  # a new machine's clock may lag
+        .not_valid_after(now + timedelta(days=7))
+        .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.CLIENT_AUTH]), critical=False)
+        .sign(signer, None if isinstance(signer, ed25519.Ed25519PrivateKey) else hashes.SHA256())
+    )
+    pem = serialization.Encoding.PEM
+    private = key.private_bytes(pem, serialization.PrivateFormat.TraditionalOpenSSL, serialization.NoEncryption())
+    return certificate.public_bytes(pem).decode(), private.decode()
+
+
+def client_context(authority: Authority, name: str, groups: Sequence[str] = ()) -> ssl.SSLContext:
+    """Trusts this authority alone, and logs in with a certificate from it."""
+    context = ssl.create_default_context(cadata=authority.certificate)
+    # Python 3.13 turned this on; it refuses certificates that Kubernetes and etcd accept.
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    # `ssl` loads keys from a path only. This file never has a name, so a killed step leaves no key behind.
+    with tempfile.TemporaryFile("w+") as file:
+        file.write("".join(issue_client(authority, name, groups)))
+        file.flush()
+        context.load_cert_chain(f"/dev/fd/{file.fileno()}")
+    return context

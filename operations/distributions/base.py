@@ -1,0 +1,87 @@
+"""What the steps ask of a distribution.
+
+A distribution acts on one node at a time. Order, health gates, drains, etcd membership, Node objects, labels and
+taints are the steps' business, and the same for all of them.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from enum import Enum
+from pathlib import Path
+
+from kubewright.model.plan import Node
+from kubewright.model.run import Job
+from kubewright.operations.reports import Finding, Pending
+
+
+class Presence(Enum):
+    UNREACHABLE = "unreachable"  # no answer, or still booting
+    BLANK = "blank"  # ready to be set up
+    PARTIAL = "half set up"  # a bootstrap or join began and did not finish
+    MEMBER = "member"  # it finished. On a control plane: it holds etcd's data, whether or not etcd runs now
+
+
+class Distribution(ABC):
+    """Every method can be repeated, or follow one that was killed half-way, and is called from many threads.
+
+    Failures are NodeErrors that name the stage and hold the end of the relevant log.
+    """
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.plan = job.plan
+
+    def findings(self) -> list[Finding]:
+        """What is wrong with the Plan or the tools, as far as that shows before any machine exists."""
+        return []
+
+    def announce_image(self, node: Node) -> None:  # noqa: B027
+        """Make sure that the URL of the node's image will answer."""
+
+    @abstractmethod
+    def probe(self, node: Node) -> Presence:
+        """Answers within seconds, also for a dead or departing node. Raises only if a stranger answers."""
+
+    def provision(self, node: Node) -> None:  # noqa: B027
+        """The part of setting up a blank node that needs no other node. Runs on all at once; the node stays BLANK."""
+
+    @abstractmethod
+    def bootstrap(self, node: Node, snapshot: Path | None) -> None:
+        """Start a new cluster on a provisioned control plane, or one that holds an etcd snapshot's data."""
+
+    @abstractmethod
+    def join(self, node: Node, via: Node) -> None:
+        """Make a provisioned node a member. `via` is a healthy control plane. The step waits for etcd and Ready."""
+
+    @abstractmethod
+    def register(self, node: Node) -> None:
+        """Make a member whose Node object was deleted register again."""
+
+    @abstractmethod
+    def pending(self, node: Node) -> Pending:
+        """How a reachable member differs from the node. Raises if getting there would be a downgrade."""
+
+    @abstractmethod
+    def update(self, node: Node) -> None:
+        """Apply the live differences, and grow file systems to their disks."""
+
+    @abstractmethod
+    def upgrade(self, node: Node) -> None:
+        """Apply the disruptive differences to a drained node. Returns once the node is back from any reboot."""
+
+    def step_aside(self, node: Node) -> None:  # noqa: B027
+        """Hand the API address to another control plane, before this one is disrupted or removed."""
+
+    def step_back(self, node: Node) -> None:  # noqa: B027
+        """Undo `step_aside`, once the node is reachable again."""
+
+    @abstractmethod
+    def reset(self, node: Node) -> None:
+        """Wipe Kubernetes from a node that etcd no longer counts on, so that it probes BLANK, now or soon."""
+
+    def settle(self, members: Sequence[Node]) -> None:  # noqa: B027
+        """Bring what spans nodes in line with these reachable members, after some have come, gone or restarted."""
+
+    @abstractmethod
+    def logs(self, node: Node) -> str:
+        """The last lines that may explain an unhealthy node. Never raises."""
