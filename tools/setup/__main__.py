@@ -1,0 +1,5 @@
+import sys
+
+from kubewright.tools.setup import main
+
+sys.exit(main())

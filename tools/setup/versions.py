@@ -1,0 +1,13 @@
+"""Pinned versions. conda.json, requirements.txt and the go.sum files hold the rest."""
+
+from importlib.metadata import version
+
+PULUMI = "3.277.0"
+KUBECTL = "1.34.3"
+TALOSCTL = "1.12.6"
+TESTED_KUBERNETES = ("1.34.3", "1.33.4")
+
+
+def plugin(name: str) -> str:
+    """The engine asks for the plugin whose version equals the Python SDK's."""
+    return version(f"pulumi_{name}")
