@@ -169,6 +169,8 @@ class Chart(Frozen):
     namespace: str
     values: dict[str, Any] = {}
     install_only: bool = False
+    privileged: bool = False  # its namespace admits privileged pods
+    depends_on: tuple[str, ...] = ()  # releases that must be up first
 
 
 class Cilium(Chart):
