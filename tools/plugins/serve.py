@@ -139,7 +139,9 @@ class _Provider:
     def _call(self, request: Any, context: grpc.ServicerContext, **values: Struct) -> Call:
         def log(text: str) -> None:
             with suppress(grpc.RpcError):  # the engine has gone
-                self._log(engine_pb2.LogRequest(severity=engine_pb2.INFO, message=text, urn=request.urn, ephemeral=True))
+                self._log(
+                    engine_pb2.LogRequest(severity=engine_pb2.INFO, message=text, urn=request.urn, ephemeral=True)
+                )
 
         def on_cancel(action: Callable[[], None]) -> None:
             def end() -> None:

@@ -1,0 +1,61 @@
+STACK ?= dev
+PYTHON = python3
+
+VENV := .venv/bin/python
+SETUP := $(VENV) -P -m kubewright.tools.setup
+INSTALLED := .venv/.installed
+PACKAGES := components model operations stacks tools
+FILES = $(PACKAGES) __main__.py
+
+# At a terminal, Pulumi asks before it changes any stack but the throwaway one.
+YES = $$([ '$(STACK)' != dev ] && [ -t 0 ] && [ -t 1 ] || echo --yes)
+
+# mypy cannot follow the package-dir mapping in pyproject.toml, so it gets the layout of the wheel in symlinks.
+TYPED := .mypy_cache/source
+
+.PHONY: help setup up kubeconfig destroy lint mypy test test-all test-tools
+.NOTPARALLEL:
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-11s %s\n", $$1, $$2 }' Makefile
+
+setup: $(INSTALLED) ## Install what STACK (default: dev) needs
+	@$(SETUP) --stack '$(STACK)'
+
+up: setup ## Create or update STACK's cluster, and write its kubeconfig
+	@. ./activate && exec pulumi up --stack '$(STACK)' $(YES)
+	@$(SETUP) --stack '$(STACK)' --credentials
+
+kubeconfig: $(INSTALLED) ## Write STACK's kubeconfig again, and make it the current one
+	@$(SETUP) --stack '$(STACK)' --credentials
+
+destroy: $(INSTALLED) ## Delete STACK's machines
+	@. ./activate && exec pulumi destroy --stack '$(STACK)' $(YES)
+	@$(SETUP) --stack '$(STACK)' --credentials
+
+lint: mypy ## Run ruff and mypy
+	$(VENV) -m ruff check .
+	$(VENV) -m ruff format --check .
+
+mypy: $(INSTALLED) ## Type-check FILES (default: all source)
+	@mkdir -p $(TYPED)/kubewright
+	@for name in $(PACKAGES); do ln -sfn ../../../$$name $(TYPED)/kubewright/$$name; done
+	@ln -sfn ../../../__main__.py $(TYPED)/kubewright/__main__.py
+	cd $(TYPED) && ../../$(VENV) -m mypy --config-file ../../pyproject.toml --cache-dir .. \
+		$(if $(filter file,$(origin FILES)),,--follow-imports silent) $(addprefix kubewright/,$(FILES))
+
+test: lint test-tools ## Install what the tests need, lint, and run all but the slow tests
+	$(VENV) -m tests.lab pytest -m "not slow" $(ARGS)
+
+test-all: lint test-tools ## The same, with the slow tests
+	$(VENV) -m tests.lab pytest $(ARGS)
+
+test-tools: $(INSTALLED)
+	@$(SETUP) --tests
+
+$(INSTALLED): pyproject.toml requirements.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'
+	@echo "Installing Python packages into .venv"
+	@test -x .venv/bin/pip || $(PYTHON) -m venv .venv
+	@$(VENV) -m pip install --quiet --disable-pip-version-check --requirement requirements.txt --editable .
+	@touch $@

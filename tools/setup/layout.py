@@ -1,0 +1,41 @@
+"""The folders of the cache that end up in the environment."""
+
+import hashlib
+import os
+from pathlib import Path
+from typing import Literal
+
+from kubewright.tools.setup import cache, versions
+
+Audience = Literal["stacks", "tests"]
+
+
+def _toolchain() -> Path:
+    return cache.root() / f"pulumi-{versions.PULUMI}"
+
+
+def bin_folder() -> Path:
+    return _toolchain() / "bin"
+
+
+def upstream() -> Path | None:
+    """The folder of plugins or providers that the user supplies."""
+    folder = os.environ.get("KUBEWRIGHT_UPSTREAM")
+    return Path(folder).expanduser().resolve() if folder else None
+
+
+def pulumi_home(audience: Audience) -> Path:
+    """Never ~/.pulumi: a stand-in must not serve the user's other projects, nor one made for tests a real stack."""
+    folder = upstream()
+    suffix = f"-upstream-{hashlib.sha256(bytes(folder)).hexdigest()[:8]}" if folder else ""
+    return _toolchain() / f"{audience}{suffix}"
+
+
+def plugin_folder(audience: Audience, name: str) -> Path:
+    return pulumi_home(audience) / "plugins" / f"resource-{name}-v{versions.plugin(name)}"
+
+
+def plugin_origin(audience: Audience, name: str) -> str | None:
+    """Which kind of plugin is installed, if any."""
+    record = plugin_folder(audience, name) / "origin"
+    return record.read_text().strip() if record.exists() else None

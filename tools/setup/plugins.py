@@ -1,0 +1,104 @@
+"""Installs provider plugins into a PULUMI_HOME of the project's own."""
+
+import os
+from pathlib import Path
+
+from kubewright.tools.setup import cache, conda, go, layout, programs, releases, versions
+from kubewright.tools.setup.download import Unreachable
+from kubewright.tools.setup.errors import SetupError
+from kubewright.tools.setup.layout import Audience
+
+NAMES = ("command", "tls", "kubernetes", "proxmoxve", "libvirt")
+WRAPPED = {"tls": "tls", "proxmoxve": "proxmox", "libvirt": "libvirt"}
+STAND_IN = "stand-in"
+
+# python3 is the first on PATH, as it is for the program itself, so one cache serves every checkout.
+LAUNCHER = """#!/bin/sh
+KUBEWRIGHT_PLUGIN_VERSION={version} exec python3 -P -m kubewright.tools.plugins.{arguments} "$@"
+"""
+
+
+def _write(path: Path, text: str, mode: int) -> None:
+    if path.exists() and not path.is_symlink() and path.read_text() == text:
+        return
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{path.name}.partial")
+    scratch.write_text(text)
+    scratch.chmod(mode)
+    scratch.replace(path)
+
+
+class _Slot:
+    """One plugin's folder. Each method fills it one way and returns the origin to record."""
+
+    def __init__(self, audience: Audience, name: str) -> None:
+        self.name = name
+        self.folder = layout.plugin_folder(audience, name)
+        self.executable = self.folder / f"pulumi-resource-{name}"
+
+    def binary(self, path: Path, origin: str) -> str:
+        cache.link(self.executable, path)
+        return origin
+
+    def released(self, folder: Path) -> str:
+        return self.binary(folder / self.executable.name, "released")
+
+    def _launcher(self, arguments: str) -> None:
+        _write(self.executable, LAUNCHER.format(version=versions.plugin(self.name), arguments=arguments), 0o755)
+
+    def stand_in(self) -> str:
+        self._launcher(self.name)
+        return STAND_IN
+
+    def bridged(self, provider: Path) -> str:
+        cache.link(self.folder / "dynamic", go.build("bridge"))
+        cache.link(self.folder / f"terraform-provider-{WRAPPED[self.name]}", provider)
+        self._launcher(f'bridge {self.name} "${{0%/*}}"')
+        return "wrapped provider"
+
+
+def _supplied(name: str) -> Path | None:
+    folder = layout.upstream()
+    files = [f"pulumi-resource-{name}", *([f"terraform-provider-{WRAPPED[name]}"] if name in WRAPPED else [])]
+    return next((folder / file for file in files if folder and os.access(folder / file, os.X_OK)), None)
+
+
+def check_upstream() -> None:
+    if layout.upstream() and not any(map(_supplied, NAMES)):
+        raise SetupError(
+            f"KUBEWRIGHT_UPSTREAM: {layout.upstream()} holds no executable pulumi-resource-NAME or"
+            " terraform-provider-NAME. Put them there, or unset the variable."
+        )
+
+
+def _fill(slot: _Slot, audience: Audience) -> str:
+    name, release = slot.name, releases.plugin(slot.name)
+    if supplied := _supplied(name):
+        return slot.binary(supplied, "upstream") if supplied.name == slot.executable.name else slot.bridged(supplied)
+    if name == "command":
+        settled = layout.plugin_origin(audience, name) == STAND_IN and not release.folder.exists()
+        folder = None if settled else programs.official(release, "Using Kubewright's stand-in for it.")
+        return slot.released(folder) if folder else slot.stand_in()
+    if name == "tls":
+        if folder := programs.official_unless_built(release, "bridge"):
+            return slot.released(folder)
+        return slot.bridged(next(conda.package("terraform-provider-tls").rglob("terraform-provider-tls_v*")))
+    if name == "kubernetes":
+        folder = programs.official_unless_built(release, "kubernetes")
+        return slot.released(folder) if folder else slot.binary(go.build("kubernetes"), "built from source")
+    if audience == "tests":
+        return slot.stand_in()
+    try:
+        return slot.released(release.install())
+    except Unreachable as error:
+        raise SetupError(
+            f"this stack needs the released {name} plugin {release.version}, which no package registry has: {error}.\n"
+            f"On another machine, download {release.url(release.asset)}\n"
+            "Then unpack it into a folder here, and set KUBEWRIGHT_UPSTREAM to that folder."
+        ) from error
+
+
+def install(audience: Audience, name: str) -> None:
+    slot = _Slot(audience, name)
+    with cache.locked(f"plugin-{name}"):
+        _write(slot.folder / "origin", f"{_fill(slot, audience)}\n", 0o644)
