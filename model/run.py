@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from kubewright.model.identity import Identity
+from kubewright.model.identity import Authority, Identity
 from kubewright.model.plan import Frozen, Node, Plan
 
 
@@ -22,6 +22,7 @@ class Run(Frozen):
     stopped: tuple[str, ...] = ()  # machines that a refresh found powered off
     disrupting: tuple[str, ...] = ()  # members that will be restarted or upgraded
     renew_before: date  # certificates on the nodes that expire before this day are renewed
+    supplied_identity: str | None = None  # a digest of the certificates in `kubewright:identity`
 
 
 class Credentials(Frozen):
@@ -42,3 +43,12 @@ class Job(Frozen):
     @property
     def plan(self) -> Plan:
         return self.run.plan
+
+
+class Watch(Frozen):
+    """A guard's secret standard input. Pulumi replays it on delete, perhaps many releases later."""
+
+    node: str
+    servers: tuple[str, ...]
+    kubernetes: Authority
+    etcd: Authority

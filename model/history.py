@@ -1,0 +1,106 @@
+"""What a stack's state says about earlier runs. This is the one place that reads it."""
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic import ValidationError
+
+from kubewright.model.errors import KubewrightError
+from kubewright.model.identity import Mark
+from kubewright.model.plan import Node, Plan
+from kubewright.model.run import Job, Run
+
+STEP_COMMAND = "exec kubewright step "
+INTENT_COMMAND = "cat >/dev/null"
+_SIGNATURE = "4dabf18193072939515e22adb298388d"  # Pulumi's key for a value that is not plain data
+
+
+@dataclass(frozen=True)
+class StoredMachine:
+    mark: Mark
+    running: bool
+
+
+@dataclass(frozen=True)
+class History:
+    intent: Run | None = None  # the last run that began
+    intent_text: str = ""
+    completed: Run | None = None  # the last one that ended healthy
+    job: Job | None = None  # the input of the last step that succeeded, with the identity
+    established: bool = False
+    machines: Mapping[str, StoredMachine] = field(default_factory=dict)
+
+    @property
+    def finished(self) -> bool:
+        return bool(self.intent and self.completed and self.intent.serial == self.completed.serial)
+
+    @property
+    def standing(self) -> Plan | None:
+        """The last completed Plan, corrected by the machines that unfinished runs made, replaced or left behind.
+
+        A node whose machine vanished stays in it until a run has cleared its membership.
+        """
+        if not self.intent:
+            return None
+        base = (self.completed or self.intent).plan
+        nodes: dict[str, Node] = {node.name: node for node in base.nodes if self.completed}
+        if not self.finished:
+            nodes = {node.name: node for node in self.intent.departing} | nodes
+        records = (*self.intent.departing, *self.intent.rebuilding, *self.intent.plan.nodes, *base.nodes)
+        for node in records:  # later ones win
+            machine = self.machines.get(node.name)
+            if machine and machine.mark.birth == node.birth:
+                nodes[node.name] = node
+        ordered = sorted(nodes.values(), key=lambda node: not node.is_control_plane)
+        return base.model_copy(update={"nodes": tuple(ordered)})
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, dict) and _SIGNATURE in value:
+        if "plaintext" not in value:
+            raise KubewrightError("the stack's state is still encrypted; check the passphrase or secrets provider")
+        return json.loads(value["plaintext"])
+    return value
+
+
+def read_history(resources: Iterable[Mapping[str, Any]]) -> History:
+    """`resources` are those of one cluster, as `pulumi stack export --show-secrets` lists them."""
+    steps: dict[str, str] = {}
+    machines: dict[str, StoredMachine] = {}
+    for resource in resources:
+        # These two flags mean a machine that is gone or going, while its successor may not be there yet.
+        if resource.get("delete") or resource.get("pendingReplacement"):
+            continue
+        inputs, outputs = resource.get("inputs") or {}, resource.get("outputs") or {}
+        name = resource["urn"].rpartition("::")[2]
+        if resource["type"] == "command:local:Command":
+            command = _plain(inputs.get("create")) or ""
+            if command == INTENT_COMMAND or command.startswith(STEP_COMMAND):
+                verb = "intent" if command == INTENT_COMMAND else command.removeprefix(STEP_COMMAND)
+                steps[verb] = _plain(inputs["stdin"])
+        elif (running := outputs.get("running", outputs.get("started"))) is not None:
+            mark = Mark.find(json.dumps(inputs))
+            if mark and mark.node == name:
+                machines[name] = StoredMachine(mark, bool(_plain(running)))
+    if "intent" not in steps:
+        if machines or steps:
+            raise KubewrightError("the stack's state has machines but no recorded Plan; see docs/recovery.md")
+        return History()
+    try:
+        intent = Run.model_validate_json(steps["intent"])
+        jobs = {verb: Job.model_validate_json(steps[verb]) for verb in ("healthy", "prepare") if verb in steps}
+    except ValidationError as error:
+        where = ".".join(map(str, error.errors()[0]["loc"]))
+        raise KubewrightError(
+            f"the stack's recorded Plan cannot be read (at {where}); a newer Kubewright may have written it: upgrade"
+        ) from None
+    return History(
+        intent=intent,
+        intent_text=steps["intent"],
+        completed=jobs["healthy"].run if "healthy" in jobs else None,
+        job=max(jobs.values(), key=lambda job: job.run.serial, default=None),
+        established=intent.established or "bootstrap" in steps or "healthy" in steps,
+        machines=machines,
+    )

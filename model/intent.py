@@ -1,0 +1,63 @@
+"""Decides whether there is anything to do, and if so, what the new run is."""
+
+from dataclasses import dataclass
+from datetime import date, timedelta
+
+from kubewright.model.changes import Change, changes, refusals
+from kubewright.model.errors import ConfigError
+from kubewright.model.history import History
+from kubewright.model.plan import Plan
+from kubewright.model.run import Run
+
+# Certificates on nodes last 365 days. Two days less keeps one issued today, on any clock, from counting as due.
+_FRESH = timedelta(days=363)
+_DUE = timedelta(days=180)
+
+
+@dataclass(frozen=True)
+class Intent:
+    run: Run
+    text: str  # the run as stored; the earlier bytes when nothing changed, so that no release of ours causes a diff
+    changes: tuple[Change, ...] = ()
+    notes: tuple[str, ...] = ()  # why else the steps will run
+
+
+def decide(plan: Plan, history: History, today: date, supplied_identity: str | None = None) -> Intent:
+    """Raises ConfigError for a change that cannot be made safely."""
+    last, standing = history.intent, history.standing
+    if last and history.machines and last.supplied_identity != supplied_identity:
+        raise ConfigError(["identity: cannot be added, changed or removed while machines exist; put it back as it was"])
+    if standing and history.established and (refused := refusals(standing, plan)):
+        raise ConfigError(refused)
+
+    before = {node.name: node for node in standing.nodes} if standing else {}
+    planned = {node.name: node for node in plan.nodes}
+    creating = tuple(name for name in planned if name not in history.machines)
+    departing = tuple(node for name, node in before.items() if name not in planned)
+    rebuilding = tuple(node for name, node in before.items() if name in planned and planned[name].birth != node.birth)
+    stopped = tuple(name for name in planned if name in history.machines and not history.machines[name].running)
+    renewing = last is not None and last.renew_before - today < _DUE
+    work = creating or departing or rebuilding or stopped or renewing
+    if last and history.finished and last.plan == plan and not work:
+        return Intent(last, history.intent_text)
+
+    consequences = tuple(changes(standing, plan))
+    run = Run(
+        serial=last.serial + 1 if last else 1,
+        plan=plan,
+        established=history.established,
+        departing=departing,
+        rebuilding=rebuilding,
+        creating=creating,
+        stopped=stopped,
+        disrupting=tuple(c.node for c in consequences if c.node and c.action in ("restart", "upgrade")),
+        renew_before=last.renew_before if last and not renewing else today + _FRESH,
+        supplied_identity=supplied_identity,
+    )
+    notes = [f"{name}: its machine is gone, and is made again" for name in creating if name in before]
+    notes += [f"{name}: powered off, and is started" for name in stopped]
+    if renewing and plan.distribution == "kubeadm":
+        notes.append("control planes: certificates are renewed, which restarts their pods one node at a time")
+    if last and not history.finished:
+        notes.append("the last run did not finish: this one completes or undoes it")
+    return Intent(run, run.model_dump_json(exclude_none=True), consequences, tuple(notes))

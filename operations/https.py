@@ -1,0 +1,76 @@
+"""JSON over mutual TLS, as both the Kubernetes API and etcd's gateway speak it."""
+
+import json
+import ssl
+from collections.abc import Iterator
+from typing import Any
+
+import urllib3
+
+from kubewright.model.errors import KubewrightError
+from kubewright.operations.progress import NotYet
+
+Json = dict[str, Any]
+
+
+class Unavailable(NotYet):
+    """The server gave no answer, or said that it cannot serve now."""
+
+
+class Refused(KubewrightError):
+    """The server answered, and said no."""
+
+    def __init__(self, url: str, status: int, body: Json) -> None:
+        self.status, self.body = status, body
+        super().__init__(f"{url} answered {status}: {body.get('message', '')}")
+
+
+def _decode(data: bytes) -> Json:
+    try:
+        body = json.loads(data)
+    except ValueError:
+        body = None
+    return body if isinstance(body, dict) else {"message": data.decode(errors="replace").strip()}
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, urllib3.exceptions.NewConnectionError):
+        return "no connection"
+    return "no answer in time" if isinstance(error, urllib3.exceptions.TimeoutError) else str(error)
+
+
+class Client:
+    def __init__(self, context: ssl.SSLContext) -> None:
+        self._pool = urllib3.PoolManager(ssl_context=context, retries=False, maxsize=32)
+
+    def request(
+        self, method: str, url: str, body: Json | None = None, kind: str = "application/json", timeout: float = 15
+    ) -> Json:
+        try:
+            response = self._pool.request(
+                method,
+                url,
+                body=None if body is None else json.dumps(body),
+                headers={"Content-Type": kind},
+                timeout=urllib3.Timeout(connect=2, read=timeout),
+            )
+        except urllib3.exceptions.HTTPError as error:
+            raise Unavailable(f"{urllib3.util.parse_url(url).netloc}: {_cause(error)}") from None
+        answer = _decode(response.data)
+        if response.status >= 500:
+            # /readyz lists every check, the passing ones with "[+]".
+            lines = [line for line in str(answer.get("message", answer)).splitlines() if not line.startswith("[+]")]
+            raise Unavailable(f"{url} answered {response.status}: {' '.join(lines[:3])}")
+        if response.status >= 400:
+            raise Refused(url, response.status, answer)
+        return answer
+
+    def stream(self, url: str) -> Iterator[Json]:
+        """POST, and read one JSON object a line."""
+        try:
+            timeout = urllib3.Timeout(connect=2, read=60)
+            response = self._pool.request("POST", url, body="{}", timeout=timeout, preload_content=False)
+            for line in response:
+                yield _decode(line)
+        except urllib3.exceptions.HTTPError as error:
+            raise Unavailable(f"{url}: {_cause(error)}") from None
