@@ -1,0 +1,37 @@
+"""`distribution: none`: machines that answer over SSH, with their keys, disks and name servers kept up to date."""
+
+from pathlib import Path
+
+from kubewright.model.errors import KubewrightError
+from kubewright.model.plan import Node
+from kubewright.operations.distributions.base import Presence
+from kubewright.operations.distributions.linux import Linux
+from kubewright.operations.reports import Pending
+
+_NO_CLUSTER = "cluster.distribution is none, so these machines form no cluster"
+
+
+class Bare(Linux):
+    def probe(self, node: Node) -> Presence:
+        return self.presence(node, "echo member")
+
+    def pending(self, node: Node) -> Pending:
+        return Pending(live=tuple(setting.reason for setting in self.outstanding(node)))
+
+    def upgrade(self, node: Node) -> None:
+        """No setting of a bare machine is disruptive."""
+
+    def reset(self, node: Node) -> None:
+        """What runs on a bare machine is its user's."""
+
+    def bootstrap(self, node: Node, snapshot: Path | None) -> None:
+        raise KubewrightError(_NO_CLUSTER)
+
+    def join(self, node: Node, via: Node) -> None:
+        raise KubewrightError(_NO_CLUSTER)
+
+    def register(self, node: Node) -> None:
+        raise KubewrightError(_NO_CLUSTER)
+
+    def logs(self, node: Node) -> str:
+        return self.report(node, "journalctl -b -q --no-pager -p err -n 8; tail -n 8 /var/log/cloud-init-output.log")

@@ -1,0 +1,75 @@
+"""Pieces of POSIX shell that the scripts for Linux nodes are made of. Every value that goes in is quoted."""
+
+import base64
+from collections.abc import Mapping
+from posixpath import dirname
+from shlex import quote
+
+from kubewright.operations.ssh import as_input
+
+STATE = "/var/lib/kubewright"
+LOGS = "/var/log/kubewright"
+LOCK = "/run/kubewright.lock"
+# Writable also where /etc/systemd/system is not, as on NixOS. `systemctl enable` does not work here.
+UNITS = "/etc/systemd/system.control"
+
+
+def lines(*parts: str) -> str:
+    return "\n".join(part for part in parts if part)
+
+
+def write(path: str, text: str, mode: str = "644") -> str:
+    """Replace a file in one step. printf is built into the shell, so the text is in no process's arguments."""
+    scratch = quote(f"{dirname(path)}/.kubewright-new")
+    return lines(
+        f"[ -d {quote(dirname(path))} ] || mkdir -p {quote(dirname(path))}",
+        f"(umask 077; printf %s {quote(text)} >{scratch})",
+        f"chmod {mode} {scratch}" if mode != "600" else "",
+        f"mv -f {scratch} {quote(path)}",
+    )
+
+
+def enable(unit: str) -> str:
+    wants = f"{UNITS}/multi-user.target.wants"
+    return f"mkdir -p {wants}\nln -sf ../{unit} {wants}/{unit}"
+
+
+def disable(unit: str) -> str:
+    return f"rm -f {UNITS}/multi-user.target.wants/{unit}\nsystemctl stop {unit} 2>/dev/null || true"
+
+
+def await_lock(timeout: float) -> str:
+    """Wait for what an earlier run left running, and hold the lock until the script ends."""
+    complaint = f"a command from an earlier run is still at work; its log is in {LOGS}"
+    return f"exec 9>{LOCK}\nflock -w {timeout:.0f} 9 || {{ echo {quote(complaint)} >&2; exit 1; }}"
+
+
+def detached(name: str, script: str, timeout: float) -> str:
+    """Run `script` alone on the node, and to its end even if the SSH session dies. A failure prints its log's end."""
+    log = f"{LOGS}/{name}.log"
+    return lines(
+        await_lock(timeout),
+        f"[ -d {LOGS} ] || mkdir -m 700 {LOGS}",
+        f"printf %s {quote(as_input(script))} | setsid -w sh -s >{log} 2>&1 ||",
+        f"  {{ code=$?; tail -n 20 {log} >&2; exit $code; }}",
+    )
+
+
+def ask(questions: Mapping[str, str]) -> str:
+    """A script that runs each command, failing or not, and prints what `answers` reads."""
+    return lines(
+        *(
+            f"printf '%s ' {name}; {{ {command}\n}} 2>/dev/null | base64 -w0; echo"
+            for name, command in questions.items()
+        )
+    )
+
+
+def answers(output: str) -> dict[str, str]:
+    pairs = (line.partition(" ") for line in output.splitlines())
+    return {name: base64.b64decode(text).decode(errors="replace").strip() for name, _, text in pairs}
+
+
+def interface_of(address: str) -> str:
+    """A command that prints the name of the network card with this IPv4 address."""
+    return f'ip -o -4 address show to {quote(address)}/32 | {{ read -r _ card _; echo "${{card%@*}}"; }}'

@@ -1,0 +1,97 @@
+"""What can change on a running Linux machine, each as a script that is run again whenever its text has changed."""
+
+import hashlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from shlex import join, quote
+
+from kubewright.model.identity import Identity, public_line
+from kubewright.model.plan import Node, Plan
+from kubewright.operations.distributions.linux_scripts import STATE, interface_of, lines
+
+LATER = 75  # a script's exit code for "the machine is not ready for this yet"
+APPLIED = f"cat {STATE}/applied/*"
+
+
+@dataclass(frozen=True)
+class Setting:
+    name: str  # the file on the node that records it
+    reason: str
+    script: str
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(self.script.encode()).hexdigest()[:16]
+
+
+def outstanding(settings: Iterable[Setting], applied: str) -> list[Setting]:
+    """`applied` is what the command APPLIED printed."""
+    return [setting for setting in settings if setting.digest not in applied.split()]
+
+
+def apply(settings: Iterable[Setting], patient: bool) -> str:
+    """Run and record each setting. If `patient`, one that asks for LATER stays outstanding and is no failure."""
+    parts = [f"mkdir -p {STATE}/applied"]
+    for setting in settings:
+        record = f"{STATE}/applied/{setting.name}"
+        parts += [
+            f"rm -f {record}",
+            # In a condition, `set -e` would be off for the whole of the script.
+            f"set +e\n(\nset -e\n{setting.script}\n)\ncode=$?\nset -e",
+            f"if [ $code = 0 ]; then echo {setting.digest} >{record}",
+            f"elif [ $code != {LATER if patient else 0} ]; then exit $code; fi",
+        ]
+    return lines(*parts)
+
+
+def hostname(node: Node) -> Setting:
+    script = f"""\
+name={quote(node.name)}
+current=$(uname -n)
+if [ "${{current%%.*}}" != "$name" ]; then
+  hostnamectl set-hostname "$name" || echo "$name" >/proc/sys/kernel/hostname ||
+    {{ echo "the hostname is $current, and cannot be set to $name" >&2; exit 1; }}
+fi"""
+    return Setting("hostname", "hostname", script)
+
+
+def authorized_keys(plan: Plan, identity: Identity) -> Setting:
+    """Keys that someone added by hand stay. cloud-init gave its default user the same keys as root."""
+    wanted = [*plan.ssh_keys, *plan.cloud_init.get("ssh_authorized_keys", [])]
+    own = public_line(identity.ssh_key)
+    text = "".join(f"{str(key).strip()}\n" for key in wanted if str(key).strip())
+    script = f"""\
+own={quote(own)} wanted={quote(text)} earlier={STATE}/authorized-keys
+touch $earlier
+for home in ~root /home/*; do
+  file=$home/.ssh/authorized_keys
+  grep -qsF "$own" "$file" || continue
+  kept=$(grep -F "$own" "$file"; printf %s "$wanted" | cat - $earlier | grep -vxFf - "$file" | grep -vF "$own" || true)
+  # As the folder's owner, who could otherwise aim root's write elsewhere with a link.
+  printf '%s\\n%s' "$kept" "$wanted" | setpriv --reuid "$(stat -c %u "$home")" --regid "$(stat -c %g "$home")" \\
+    --clear-groups sh -c 'umask 077; cat >"$1.new" && sync "$1.new" && mv "$1.new" "$1"' sh "$file"
+done
+printf %s "$wanted" >$earlier"""
+    return Setting("ssh-keys", "SSH keys", script)
+
+
+def name_servers(plan: Plan, node: Node) -> Setting:
+    """Never restarts the network, which would drop the VIP and the routes to pods."""
+    servers, domain = plan.network.dns, plan.network.domain or ""
+    drop_in = f"[Network]\nDNS=\nDNS={' '.join(servers)}\nDomains=\nDomains={domain}\n"
+    plain = "".join(f"nameserver {server}\n" for server in servers) + (f"search {domain}\n" if domain else "")
+    script = f"""\
+card=$({interface_of(node.address)})
+file=$(sed -n 's/^NETWORK_FILE=//p' "/run/systemd/netif/links/$(cat "/sys/class/net/$card/ifindex")" 2>/dev/null || true)
+if [ -n "$file" ] && systemctl -q is-active systemd-resolved; then
+  folder=/etc/systemd/network/${{file##*/}}.d
+  mkdir -p "$folder"
+  printf %s {quote(drop_in)} >"$folder/kubewright.conf"
+  resolvectl dns "$card" {join(servers)}
+  resolvectl domain "$card" {quote(domain)}
+elif [ ! -L /etc/resolv.conf ]; then
+  printf %s {quote(plain)} >/etc/resolv.conf
+elif [ "$(sed -n 's/^nameserver *//p' /etc/resolv.conf | xargs)" != {quote(" ".join(servers))} ]; then
+  echo "note: a program other than systemd-resolved manages /etc/resolv.conf, so network.dns was not applied"
+fi"""
+    return Setting("dns", "DNS servers", script)
