@@ -1,0 +1,37 @@
+from contextlib import ExitStack, nullcontext
+
+import pytest
+
+import tests.lab
+from kubewright.tools.setup import environment
+from tests.lab.namespaces import MARKER
+
+
+def pytest_report_header():
+    place = "own namespaces, no route out" if MARKER.exists() else "outside it, so tests that need it will fail"
+    return [environment.describe(), f"lab: {place}"]
+
+
+@pytest.fixture(scope="session")
+def lab():
+    try:
+        return tests.lab.require_lab()
+    except RuntimeError as error:
+        message = str(error)
+    pytest.fail(message, pytrace=False)
+
+
+@pytest.fixture(scope="module")
+def live(lab, pytestconfig):
+    capture = pytestconfig.pluginmanager.getplugin("capturemanager")
+    with ExitStack() as stack:
+        # Who holds the lock is of use only while waiting.
+        with capture.global_and_fixture_disabled() if capture else nullcontext():
+            stack.enter_context(tests.lab.live())
+        yield
+
+
+@pytest.fixture(scope="module")
+def docker(live):
+    with tests.lab.docker() as host:
+        yield host
