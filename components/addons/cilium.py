@@ -1,0 +1,156 @@
+"""Cilium's values, Hubble's certificates and the load-balancer objects."""
+
+import re
+from ipaddress import ip_network
+from urllib.parse import urlsplit
+
+from kubewright.components.addons.certificates import Leaf
+from kubewright.components.addons.values import Values, lookup, merge, nested
+from kubewright.model.plan import Cilium, Plan
+
+KUBEPRISM_PORT = 7445
+
+TALOS: Values = {
+    # KubePrism balances over the control planes from every node, so the network never depends on the VIP.
+    "k8sServiceHost": "localhost",
+    "k8sServicePort": KUBEPRISM_PORT,
+    "cgroup": {"autoMount": {"enabled": False}, "hostRoot": "/sys/fs/cgroup"},
+    # The chart's lists hold SYS_MODULE, which Talos grants to no container.
+    "securityContext": {
+        "capabilities": {
+            "ciliumAgent": [
+                "CHOWN",
+                "KILL",
+                "NET_ADMIN",
+                "NET_RAW",
+                "IPC_LOCK",
+                "SYS_ADMIN",
+                "SYS_RESOURCE",
+                "DAC_OVERRIDE",
+                "FOWNER",
+                "SETGID",
+                "SETUID",
+            ],
+            "cleanCiliumState": ["NET_ADMIN", "SYS_ADMIN", "SYS_RESOURCE"],
+        }
+    },
+}
+
+
+def older_than(cilium: Cilium, minor: int) -> bool:
+    """False when the version is not known, as with a local chart."""
+    found = re.match(r"v?1\.(\d+)", cilium.version or "")
+    return found is not None and int(found[1]) < minor
+
+
+def has_gateway_api(cilium: Cilium) -> bool:
+    return bool(lookup(cilium.values, "gatewayAPI.enabled", cilium.gateway_api))
+
+
+def values(plan: Plan, cilium: Cilium) -> Values:
+    own: Values = {
+        "kubeProxyReplacement": True,
+        # Without these an edited value changes a ConfigMap that running pods never read again.
+        "rollOutCiliumPods": True,
+        "envoy": {"rollOutPods": True},
+        "operator": {"rollOutPods": True, "replicas": _operator_replicas(plan)},
+    }
+    if plan.network.load_balancers:
+        # Each announced Service renews a lease every two seconds; the default of 10 requests a second is soon used up.
+        own |= {"l2announcements": {"enabled": True}, "k8sClientRateLimit": {"qps": 50, "burst": 100}}
+    if has_gateway_api(cilium):
+        own["gatewayAPI"] = {"enabled": True, "gatewayClass": {"create": "true"}}
+    secrets = (nested(f"{path}.existingSecret", leaf.secret) for path, leaf in hubble_leaves(cilium).items())
+    return merge(own, _distribution(plan), _addressing(plan, cilium), _hubble(cilium), *secrets, cilium.values)
+
+
+def _operator_replicas(plan: Plan) -> int:
+    """Replicas refuse to share a node, and tolerate no taint of the user's."""
+    usable = sum(
+        all(t.key == "node-role.kubernetes.io/control-plane" or t.effect == "PreferNoSchedule" for t in node.taints)
+        for node in plan.nodes
+    )
+    return 2 if usable >= 2 else 1
+
+
+def _distribution(plan: Plan) -> Values:
+    if plan.distribution != "talos":
+        endpoint = urlsplit(plan.endpoint or "")
+        return {"k8sServiceHost": endpoint.hostname, "k8sServicePort": endpoint.port or 443}
+    patches = (patch for node in plan.nodes if node.talos for patch in node.talos.patches)
+    if any(lookup(patch, "machine.features.hostDNS.forwardKubeDNSToHost") for patch in patches):
+        # BPF host routing never delivers CoreDNS's queries to the host's link-local resolver.
+        return merge(TALOS, {"bpf": {"hostLegacyRouting": True}})
+    return TALOS
+
+
+def _addressing(plan: Plan, cilium: Cilium) -> Values:
+    ranges = {ip_network(pods).version: pods for pods in plan.network.pods}
+    masks = {4: plan.network.node_mask4, 6: plan.network.node_mask6}
+    own: Values = {f"ipv{family}": {"enabled": family in ranges} for family in masks}
+    pool: Values = {}
+    for family, pods in ranges.items():
+        # Read only if the user picks `cluster-pool`, whose own default of 10.0.0.0/8 swallows many a LAN.
+        pool |= {f"clusterPoolIPv{family}PodCIDRList": [pods], f"clusterPoolIPv{family}MaskSize": masks[family]}
+        if cilium.values.get("routingMode") == "native":
+            own[f"ipv{family}NativeRoutingCIDR"] = pods
+    return own | {"ipam": {"mode": "kubernetes", "operator": pool}}
+
+
+def _hubble(cilium: Cilium) -> Values:
+    if not lookup(cilium.values, "hubble.enabled", cilium.hubble):
+        return {"hubble": {"enabled": False}}
+    # Helm would take a `method` for granted; a user who names one wants the chart to issue the certificates.
+    auto = {"enabled": lookup(cilium.values, "hubble.tls.auto.method") is not None}
+    return {"hubble": {"enabled": True, "relay": {"enabled": True, "rollOutPods": True}, "tls": {"auto": auto}}}
+
+
+def hubble_leaves(cilium: Cilium) -> dict[str, Leaf]:
+    """The certificates that the chart will mount and nobody else supplies, by their place in its values."""
+    merged = merge(_hubble(cilium), cilium.values)
+
+    def on(path: str, default: bool = False) -> bool:
+        return bool(lookup(merged, f"hubble.{path}", default))
+
+    if not on("enabled") or on("tls.auto.enabled"):
+        return {}
+    cluster = lookup(merged, "cluster.name", "default")
+    tls = on("tls.enabled", default=True)
+    relay = tls and on("relay.enabled")
+    relay_tls = relay and on("relay.tls.server.enabled")
+    server, client = ("server_auth",), ("client_auth",)
+    table = (
+        (tls, "tls.server", "server", f"*.{cluster}.hubble-grpc", server + client),
+        (relay, "relay.tls.client", "relay-client", "*.hubble-relay", client),
+        (relay_tls, "relay.tls.server", "relay-server", "*.hubble-relay", server),
+        (relay_tls and on("ui.enabled"), "ui.tls.client", "ui-client", "*.hubble-ui", client),
+        (on("metrics.tls.enabled"), "metrics.tls.server", "metrics-server", f"{cluster}.hubble-metrics", server),
+    )
+    return {
+        f"hubble.{path}": Leaf(f"hubble-{secret}-tls", (f"{name}.cilium.io",), uses)
+        for wanted, path, secret, name, uses in table
+        if wanted and not on(f"{path}.existingSecret") and not on(f"{path}.cert")
+    }
+
+
+def load_balancer_objects(plan: Plan, cilium: Cilium) -> list[Values]:
+    if not plan.network.load_balancers:
+        return []
+    blocks = [
+        {"cidr": block} if "/" in block else {"start": block.split("-")[0], "stop": block.split("-")[-1]}
+        for block in plan.network.load_balancers
+    ]
+    pool = {
+        "apiVersion": "cilium.io/v2alpha1" if older_than(cilium, 18) else "cilium.io/v2",
+        "kind": "CiliumLoadBalancerIPPool",
+        "metadata": {"name": "kubewright"},
+        "spec": {"blocks": blocks},
+    }
+    policy = {
+        "apiVersion": "cilium.io/v2alpha1",
+        "kind": "CiliumL2AnnouncementPolicy",
+        "metadata": {"name": "kubewright"},
+        "spec": {"loadBalancerIPs": True},
+    }
+    # A user who announces the pool by BGP turns L2 announcements off.
+    return [pool, policy] if lookup(cilium.values, "l2announcements.enabled", True) else [pool]

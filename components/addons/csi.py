@@ -1,0 +1,77 @@
+"""The Proxmox CSI driver's values and StorageClasses."""
+
+import hashlib
+from pathlib import Path
+
+from cryptography import x509
+from cryptography.hazmat.primitives.serialization import Encoding
+
+from kubewright.components.addons.values import Values, lookup, merge
+from kubewright.model.errors import ConfigError
+from kubewright.model.plan import Csi, Proxmox
+
+CA_CONFIG_MAP = "proxmox-ca"
+
+
+def read_authority(proxmox: Proxmox) -> str | None:
+    """The certificates of `proxmox.caFile`, and no key that the file may hold beside them."""
+    if proxmox.insecure or not proxmox.ca_file:
+        return None
+    try:
+        certificates = x509.load_pem_x509_certificates(Path(proxmox.ca_file).expanduser().read_bytes())
+    except (OSError, ValueError) as error:
+        problem = f"cannot be read ({error.strerror})" if isinstance(error, OSError) else "holds no PEM certificate"
+        fix = "use a copy of the host's /etc/pve/pve-root-ca.pem"
+        raise ConfigError([f"proxmox.caFile: {proxmox.ca_file} {problem}; {fix}"]) from None
+    return "".join(certificate.public_bytes(Encoding.PEM).decode() for certificate in certificates)
+
+
+def values(proxmox: Proxmox, csi: Csi, token: str, authority: str | None) -> Values:
+    token_id, _, token_secret = token.strip().rpartition("=")
+    cluster = {
+        "url": f"{proxmox.endpoint}/api2/json",
+        "insecure": proxmox.insecure,
+        "token_id": token_id,
+        "token_secret": token_secret,
+        "region": csi.region,
+    }
+    # Pods on tainted nodes need volumes too.
+    own: Values = {"config": {"clusters": [cluster]}, "node": {"tolerations": [{"operator": "Exists"}]}}
+    if not authority:
+        return merge(own, csi.values)
+    # The driver has no setting for a CA, but Go trusts every file in /etc/ssl/certs. It reads them once, at start.
+    own["podAnnotations"] = {"checksum/ca": hashlib.sha256(authority.encode()).hexdigest()}
+    merged = merge(own, csi.values)
+    additions = {
+        "extraVolumes": {"configMap": {"name": CA_CONFIG_MAP}},
+        "extraVolumeMounts": {"mountPath": "/etc/ssl/certs/proxmox-ca.crt", "subPath": "ca.crt", "readOnly": True},
+    }
+    return merged | {
+        key: [*lookup(merged, key, []), {"name": CA_CONFIG_MAP, **item}] for key, item in additions.items()
+    }
+
+
+def authority_config_map(csi: Csi, authority: str) -> Values:
+    metadata = {"name": CA_CONFIG_MAP, "namespace": csi.namespace}
+    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"ca.crt": authority}}
+
+
+def storage_classes(csi: Csi) -> list[Values]:
+    """Kept out of the release: their fields are immutable, so Helm would fail on an edit that Pulumi can make."""
+    return [
+        {
+            "apiVersion": "storage.k8s.io/v1",
+            "kind": "StorageClass",
+            "metadata": {
+                "name": name,
+                "annotations": {"storageclass.kubernetes.io/is-default-class": "true" if spec.default else "false"},
+            },
+            "provisioner": lookup(csi.values, "provisionerName", "csi.proxmox.sinextra.dev"),
+            "parameters": {"storage": spec.storage, "csi.storage.k8s.io/fstype": spec.fstype, **spec.parameters},
+            "reclaimPolicy": spec.reclaim_policy,
+            "allowVolumeExpansion": True,
+            # A volume on local storage has to be made on the host where its pod lands.
+            "volumeBindingMode": "WaitForFirstConsumer",
+        }
+        for name, spec in csi.storage_classes.items()
+    ]

@@ -1,0 +1,33 @@
+"""Helm values: ours first, the user's over them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+Values = dict[str, Any]
+
+
+def merge(*layers: Mapping[str, Any]) -> Values:
+    """As Helm merges values files: maps key by key, while anything else, a list or null too, replaces."""
+    merged: Values = {}
+    for layer in layers:
+        for key, value in layer.items():
+            if isinstance(value, Mapping):
+                below = merged.get(key)
+                merged[key] = merge(below if isinstance(below, Mapping) else {}, value)
+            else:
+                merged[key] = value
+    return merged
+
+
+def lookup(values: Mapping[str, Any], path: str, default: Any = None) -> Any:
+    found: Any = values
+    for key in path.split("."):
+        if not isinstance(found, Mapping) or found.get(key) is None:
+            return default
+        found = found[key]
+    return found
+
+
+def nested(path: str, value: Any) -> Values:
+    first, _, rest = path.partition(".")
+    return {first: nested(rest, value) if rest else value}

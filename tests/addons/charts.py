@@ -1,0 +1,69 @@
+"""The real charts, where they are to be had.
+
+KUBEWRIGHT_CHARTS may name a folder that holds each as NAME/ or NAME-VERSION.tgz, and the Gateway API's standard CRDs
+in gateway-api/. `python -m tests.addons.charts` downloads the missing ones into the cache; the lab has no network.
+"""
+
+import os
+import shutil
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from kubewright.tools.setup import cache, download, environment
+from kubewright.tools.setup.errors import SetupError
+
+SMALL = Path(__file__).parent / "small"
+UPSTREAM = {
+    "cilium": ("1.20.0", "https://helm.cilium.io"),
+    "proxmox-csi-plugin": ("0.5.9", "oci://ghcr.io/sergelogvinov/charts"),
+    "metrics-server": ("3.13.1", "https://kubernetes-sigs.github.io/metrics-server/"),
+    "volcano": ("1.15.0", "https://volcano-sh.github.io/helm-charts"),
+    "gateway-api": ("1.6.1", None),
+}
+
+
+def find(name):
+    version = UPSTREAM[name][0]
+    folders = [os.environ.get("KUBEWRIGHT_CHARTS"), cache.root() / f"charts/{name}-{version}"]
+    paths = (Path(folder) / file for folder in folders if folder for file in (f"{name}-{version}.tgz", name))
+    return next((path.absolute() for path in paths if path.exists()), None)
+
+
+def need(name):
+    return find(name) or pytest.skip(f"{name} could not be downloaded; put it in the folder $KUBEWRIGHT_CHARTS")
+
+
+def real_or_small(name):
+    return str(find(name) or SMALL)
+
+
+def _download(name, folder):
+    version, repo = UPSTREAM[name]
+    if repo is None:
+        from kubewright.components.addons import gateway
+        from kubewright.model.plan import Cilium
+
+        (folder / name).mkdir()
+        for url, checksum in gateway.pinned(Cilium(chart="cilium", namespace="kube-system")).items():
+            shutil.copy(download.fetch(url, checksum), folder / name)
+        return
+    source = [f"{repo}/{name}"] if repo.startswith("oci://") else [name, "--repo", repo]
+    command = ["helm", "pull", *source, "--version", version, "--destination", folder]
+    subprocess.run(command, env=os.environ | environment.tools(), check=True, capture_output=True, timeout=60)
+
+
+def _obtain(name):
+    try:
+        return find(name) or cache.entry(f"charts/{name}-{UPSTREAM[name][0]}", lambda folder: _download(name, folder))
+    except (SetupError, OSError, subprocess.SubprocessError):
+        return None
+
+
+if __name__ == "__main__":
+    with ThreadPoolExecutor(len(UPSTREAM)) as pool:
+        missing = [name for name, path in zip(UPSTREAM, pool.map(_obtain, UPSTREAM), strict=True) if not path]
+    if missing:
+        print(f"Out of reach, so their tests will skip: {', '.join(missing)}. See docs/addons.md.")
