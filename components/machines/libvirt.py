@@ -1,0 +1,178 @@
+"""Machines on libvirt. Its provider is deprecated upstream, so no other module imports it."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import pulumi
+import pulumi_libvirt as libvirt
+from pulumi import Output, ResourceHook, ResourceHookArgs, ResourceHookBinding, ResourceOptions
+
+from kubewright.components.machines.base import Backend
+from kubewright.model import cloud_init
+from kubewright.model.errors import KubewrightError
+from kubewright.model.identity import Identity, Mark
+from kubewright.model.plan import Disk, Node, Plan
+from kubewright.model.run import Credentials
+from kubewright.operations.machines.libvirt import image_source, names, networks, stylesheets
+from kubewright.operations.machines.libvirt.host import Host
+from kubewright.operations.machines.libvirt.pool import GIB, Pool
+
+T = TypeVar("T")
+
+# The provider answers a change of any of these by deleting the thing and making a new one. They only seed a new
+# machine; the rollout changes an existing one. So the names and the description alone, which hold the mark, replace.
+VOLUME_SEEDS = ["pool", "size", "format", "baseVolumeName"]
+CLOUD_INIT_SEEDS = ["pool", "userData", "metaData", "networkConfig"]
+DOMAIN_SEEDS = ["type", "machine", "vcpu", "memory", "disks", "networkInterfaces", "xml"]
+NETWORK_SEEDS = ["mode", "addresses", "mtu", "xml"]
+
+
+def _during_up(question: Callable[[], str], fallback: str) -> Output[str]:
+    """A seed that takes asking a host or reading an image, neither of which a preview does."""
+    if pulumi.runtime.is_dry_run():
+        return cast(Output[str], Output.from_input(pulumi.UNKNOWN))
+
+    async def ask() -> str:
+        try:
+            return await asyncio.to_thread(question)
+        except KubewrightError:
+            return fallback  # existing machines need no answer, and the claim of a new one reports the same error
+
+    return Output.from_input(ask())
+
+
+def _tied(value: Output[T], *resources: pulumi.Resource) -> Output[T]:
+    """The same value, as an input that makes the engine delete its resource before it replaces one of these."""
+    return Output.all(value, *(resource.urn for resource in resources)).apply(lambda values: cast(T, values[0]))
+
+
+def _vacating(name: str, vacate: Callable[[str], None]) -> ResourceHook:
+    async def hook(args: ResourceHookArgs) -> None:
+        await asyncio.to_thread(vacate, (args.new_inputs or {})["name"])
+
+    return ResourceHook(name, hook)
+
+
+class _Site:
+    """What the machines of one host share."""
+
+    def __init__(self, backend: "LibvirtBackend", host: Host) -> None:
+        plan, settings = backend.plan, backend.settings
+        prefix = f"{plan.name}-{host.name}"
+        self.provider = libvirt.Provider(prefix, uri=host.uri, opts=backend.opts)
+        self.domain_type = _during_up(lambda: host.domain_type(settings.virtualization), fallback="kvm")
+        self.vacate_volume = _vacating(f"{prefix}-vacate-volume", Pool(host, settings.pool).vacate)
+        self.network: libvirt.Network | None = None
+        if not plan.network.bridge:
+            vacate = _vacating(f"{prefix}-vacate-network", lambda name: networks.vacate(host, name))
+            self.network = libvirt.Network(
+                prefix,
+                name=backend.cluster_id.apply(lambda owner: names.network(plan, owner)),
+                mode="nat",
+                autostart=True,
+                xml=libvirt.NetworkXmlArgs(xslt=stylesheets.nat_network(plan.network)),
+                opts=self.options(backend.opts, NETWORK_SEEDS, [vacate]),
+            )
+
+    def options(self, opts: ResourceOptions, seeds: list[str], before_create: list[Any]) -> ResourceOptions:
+        own = ResourceOptions(
+            provider=self.provider,
+            ignore_changes=seeds,
+            delete_before_replace=True,
+            hooks=ResourceHookBinding(before_create=before_create),
+        )
+        return ResourceOptions.merge(opts, own)
+
+
+class LibvirtBackend(Backend):
+    def __init__(
+        self,
+        plan: Plan,
+        cluster_id: Output[str],
+        identity: Output[Identity],
+        credentials: Credentials,
+        opts: ResourceOptions,
+    ) -> None:
+        super().__init__(plan, cluster_id, identity, credentials, opts)
+        assert plan.libvirt
+        self.settings = plan.libvirt
+        used = {node.host for node in plan.nodes}
+        self._sites = {name: _Site(self, Host(name, uri)) for name, uri in self.settings.hosts.items() if name in used}
+        self._bases = {
+            image: _during_up(lambda image=image: image_source.volume_name(image), image.name)  # type: ignore[misc]
+            for image in {node.image for node in plan.nodes if node.image}
+        }
+
+    def machine(self, node: Node, claim: ResourceHookBinding, opts: ResourceOptions) -> Output[str]:
+        assert node.host and node.image
+        site, plan, pool = self._sites[node.host], self.plan, self.settings.pool
+        mark = self.cluster_id.apply(lambda owner: Mark(owner, node.name, node.birth))
+        claims = list(claim.before_create or [])
+
+        boot = libvirt.Volume(
+            f"{node.name}-boot",
+            name=mark.apply(names.boot_volume),
+            pool=pool,
+            format="qcow2",
+            size=node.disk_gib * GIB,
+            base_volume_name=self._bases[node.image],
+            opts=site.options(opts, VOLUME_SEEDS, [*claims, site.vacate_volume]),
+        )
+        mark = _tied(mark, boot)
+
+        def data_volume(disk: Disk) -> libvirt.Volume:
+            return libvirt.Volume(
+                f"{node.name}.{disk.name}",
+                name=mark.apply(lambda mark: names.data_volume(mark, disk)),
+                pool=pool,
+                format="qcow2",
+                size=disk.size_gib * GIB,
+                opts=site.options(opts, VOLUME_SEEDS, [site.vacate_volume]),
+            )
+
+        data = [data_volume(disk) for disk in node.disks]
+        seed = libvirt.CloudInitDisk(
+            f"{node.name}-seed",
+            name=mark.apply(names.seed_volume),
+            pool=pool,
+            user_data=Output.secret(self.identity.apply(lambda identity: cloud_init.user_data(plan, node, identity))),
+            meta_data=cloud_init.meta_data(node),
+            network_config=cloud_init.network_config(plan, node),
+            opts=ResourceOptions.merge(
+                site.options(opts, CLOUD_INIT_SEEDS, [site.vacate_volume]),
+                ResourceOptions(additional_secret_outputs=["userData"]),
+            ),
+        )
+
+        def stylesheet(values: list[str]) -> str:
+            # A volume's id is its path. A cloud-init disk's has a random suffix.
+            domain_type, boot_path, seed_id, *data_paths = values
+            return stylesheets.domain(node, plan.network, domain_type, boot_path, seed_id.split(";")[0], data_paths)
+
+        ids = Output.all(site.domain_type, boot.id, seed.id, *(volume.id for volume in data))
+        shared = [site.network] if site.network else []
+        domain = libvirt.Domain(
+            node.name,
+            name=node.name,
+            description=_tied(self.mark(node), boot, seed, *data, *shared),
+            type=site.domain_type,
+            machine="q35",
+            vcpu=node.cpu,
+            memory=node.memory_mib,
+            network_interfaces=self._interfaces(node, site),
+            xml=libvirt.DomainXmlArgs(xslt=ids.apply(stylesheet)),
+            autostart=True,
+            running=True,
+            # Claimed again: a create that fails to power on leaves the domain defined, and its volumes in the state.
+            opts=site.options(opts, DOMAIN_SEEDS, claims),
+        )
+        return domain.id
+
+    def _interfaces(self, node: Node, site: _Site) -> list[libvirt.DomainNetworkInterfaceArgs]:
+        card = libvirt.DomainNetworkInterfaceArgs
+        if site.network:
+            first = card(mac=node.mac, network_name=site.network.name)
+        else:
+            first = card(mac=node.mac, bridge=self.plan.network.bridge)
+        return [first, *(card(mac=nic.mac, bridge=nic.bridge) for nic in node.nics)]

@@ -1,0 +1,128 @@
+"""Machines on libvirt hosts."""
+
+from collections.abc import Sequence
+from pathlib import PurePosixPath
+from xml.etree.ElementTree import Element
+
+from kubewright.model.errors import KubewrightError, NodeError
+from kubewright.model.plan import Image, Node
+from kubewright.model.run import Job
+from kubewright.operations.machines.base import Hypervisor, Machine
+from kubewright.operations.machines.libvirt import console, hardware, image_source, images, names, preflight
+from kubewright.operations.machines.libvirt.guest import OFF, Guest, mark_of, own_disks
+from kubewright.operations.machines.libvirt.host import Host
+from kubewright.operations.machines.libvirt.pool import Pool
+from kubewright.operations.progress import together
+from kubewright.operations.reports import Finding, Pending
+
+
+def _image(node: Node) -> Image:
+    if not node.image:
+        raise NodeError(node.name, "create", "it has no image; set cluster.image")
+    return node.image
+
+
+class Libvirt(Hypervisor):
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
+        assert self.plan.libvirt
+        self.settings = self.plan.libvirt
+        self.hosts = {name: Host(name, uri) for name, uri in self.settings.hosts.items()}
+        self.cluster_id = job.identity.cluster_id
+
+    def _pool(self, node: Node) -> Pool:
+        return Pool(self.hosts[node.host or ""], self.settings.pool)
+
+    def _machine(self, host: Host, domain: Element) -> Machine | None:
+        mark = mark_of(domain)
+        # A clone inherits the description, and is not ours.
+        if not mark or mark.cluster_id != self.cluster_id or mark.node != domain.findtext("name"):
+            return None
+        return Machine(mark, running="id" in domain.attrib, host=host.name, handle=domain.findtext("uuid", ""))
+
+    def _guest(self, node: Node) -> Guest:
+        machine = self.occupant(node)
+        if not machine:
+            raise NodeError(node.name, "finding the machine", f"{node.host} lacks it; run `pulumi up --refresh`")
+        return Guest(self.hosts[node.host or ""], self.settings, node, machine.mark)
+
+    def findings(self, creating: Sequence[Node]) -> list[Finding]:
+        found = preflight.missing_programs()
+        if any(finding.problem.startswith("virsh") for finding in found):
+            return found
+        checks = [
+            preflight.HostChecks(host, self.plan, self.settings, self.cluster_id, creating)
+            for host in self.hosts.values()
+            if any(node.host == host.name for node in self.plan.nodes)
+        ]
+        found += [finding for findings in together(preflight.HostChecks.run, checks) for finding in findings]
+        return list(dict.fromkeys(found))
+
+    def inventory(self) -> dict[str, Machine]:
+        hosts = list(self.hosts.values())
+        machines = [
+            machine
+            for host, domains in zip(hosts, together(Host.domains, hosts), strict=True)
+            for domain in domains
+            if (machine := self._machine(host, domain))
+        ]
+        return {machine.mark.node: machine for machine in machines}
+
+    def occupant(self, node: Node) -> Machine | None:
+        host = self.hosts.get(node.host or "")
+        if not host or (domain := host.domain(node.name)) is None:
+            return None
+        if machine := self._machine(host, domain):
+            return machine
+        raise KubewrightError(
+            f"{host.name} has a machine named {node.name} that is not this cluster's; "
+            "remove it, or choose another cluster.name"
+        )
+
+    def has_image(self, node: Node) -> bool:
+        return images.is_present(self._pool(node), image_source.volume_name(_image(node)))
+
+    def fetch_image(self, node: Node) -> None:
+        images.fetch(self._pool(node), _image(node))
+
+    def remove(self, machine: Machine) -> None:
+        host, mark = self.hosts[machine.host or ""], machine.mark
+        domain = host.domain(mark.node)
+        if domain is None or domain.findtext("uuid") != machine.handle:
+            return
+        if host.state(machine.handle) != OFF:
+            host.virsh("destroy", "--domain", machine.handle)
+        # When only the domain's create failed, the state holds its volumes: the next try needs them, empty.
+        planned = self.plan.node(mark.node)
+        wanted_again = planned is not None and (planned.birth, planned.host) == (mark.birth, machine.host)
+        pool = Pool(host, self.settings.pool)
+        present = pool.volumes()
+        for disk in own_disks(domain, mark):
+            if (name := PurePosixPath(hardware.disk_path(disk)).name) not in present:
+                continue
+            if not wanted_again:
+                pool.delete(name)
+            elif name != names.seed_volume(mark):
+                pool.blank(name)
+        host.virsh("undefine", "--domain", machine.handle, "--managed-save", "--snapshots-metadata")
+
+    def pending(self, node: Node) -> Pending:
+        return self._guest(node).pending()
+
+    def update(self, node: Node) -> None:
+        self._guest(node).update()
+
+    def restart(self, node: Node) -> None:
+        guest = self._guest(node)
+        guest.shut_down(self.plan.rollout.timeout)
+        guest.update()
+        guest.start()
+
+    def start(self, node: Node) -> None:
+        self._guest(node).start()
+
+    def console(self, node: Node) -> str:
+        try:
+            return console.tail(self.hosts[node.host or ""], node.name) if node.host in self.hosts else ""
+        except KubewrightError:
+            return ""  # it is only asked for to explain another failure

@@ -1,0 +1,179 @@
+"""A node's existing domain: how it differs from the node, and how to get it there."""
+
+import re
+import time
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+from xml.etree.ElementTree import Element
+
+from kubewright.model.errors import NodeError
+from kubewright.model.identity import Mark
+from kubewright.model.plan import Libvirt, Node
+from kubewright.operations.machines.libvirt import hardware, names
+from kubewright.operations.machines.libvirt.host import Host, VirshError
+from kubewright.operations.machines.libvirt.pool import GIB, Pool
+from kubewright.operations.progress import NotYet, say, wait
+from kubewright.operations.reports import Pending
+
+OFF = "shut off"
+
+
+def mark_of(domain: Element) -> Mark | None:
+    return Mark.find(domain.findtext("description", ""))
+
+
+def own_disks(domain: Element, mark: Mark) -> list[Element]:
+    """Those that we made. Any that the user attached is left alone."""
+    prefix = names.volume_prefix(mark)
+    disks = domain.iterfind("devices/disk")
+    return [disk for disk in disks if PurePosixPath(hardware.disk_path(disk)).name.startswith(prefix)]
+
+
+def _listed(items: list[str]) -> str:
+    return ", ".join(items) or "none"
+
+
+def _limits(rates: tuple[int, int]) -> str:
+    return "/".join(f"{rate / 125:g}" if rate else "unlimited" for rate in rates)
+
+
+class Guest:
+    def __init__(self, host: Host, settings: Libvirt, node: Node, mark: Mark) -> None:
+        self.host, self.settings, self.node, self.mark = host, settings, node, mark
+
+    def _virsh(self, verb: str, *words: str) -> str:
+        return self.host.virsh(verb, "--domain", self.node.name, *words)
+
+    def _xml(self, *flags: str) -> Element:
+        return self.host.xml("dumpxml", "--domain", self.node.name, *flags)
+
+    def _data_disks(self, domain: Element) -> dict[str, Element]:
+        by_serial = {disk.findtext("serial", ""): disk for disk in own_disks(domain, self.mark)}
+        return {serial: disk for serial, disk in by_serial.items() if serial not in ("", names.SEED_SERIAL)}
+
+    def _undersized(self, domain: Element) -> Iterator[tuple[str, Element, int, int]]:
+        """Each disk that must grow: its label, its element, and its size in GiB now and as planned."""
+        sizes = {"": self.node.disk_gib} | {disk.name: disk.size_gib for disk in self.node.disks}
+        for disk in own_disks(domain, self.mark):
+            if (serial := disk.findtext("serial", "")) in sizes:
+                report = self._virsh("domblkinfo", "--device", hardware.disk_target(disk))
+                capacity = int(re.findall(r"Capacity:\s+(\d+)", report)[0])
+                if capacity < sizes[serial] * GIB:
+                    yield f"disk {serial}".strip(), disk, capacity // GIB, sizes[serial]
+
+    def _type(self, domain: Element) -> str:
+        """`auto` chooses for new machines only."""
+        return domain.get("type", "") if self.settings.virtualization == "auto" else self.settings.virtualization
+
+    def _needing_restart(self, domain: Element) -> tuple[str, ...]:
+        node = self.node
+        pairs = [
+            ("cpu", domain.findtext("vcpu"), str(node.cpu), ""),
+            ("memory", int(domain.findtext("memory", "0")) // 1024, node.memory_mib, " MiB"),
+            ("devices", _listed(hardware.devices_of(domain)), _listed(hardware.wanted_devices(node)), ""),
+            ("disks", _listed(sorted(self._data_disks(domain))), _listed(sorted(d.name for d in node.disks)), ""),
+            ("virtualization", domain.get("type"), self._type(domain), ""),
+        ]
+        return tuple(f"{what} {old} -> {new}{unit}" for what, old, new, unit in pairs if old != new)
+
+    def pending(self) -> Pending:
+        domain = self._xml()
+        live = [f"{label} {old} -> {new} GiB" for label, _, old, new in self._undersized(domain)]
+        if (had := hardware.rates_of(domain)) != (wanted := hardware.rates(self.node.bandwidth)):
+            live.append(f"bandwidth {_limits(had)} -> {_limits(wanted)} Mbit/s")
+        state = self.host.state(self.node.name)
+        stopped = () if state == "running" else ("powered off" if state == OFF else state,)
+        return Pending(tuple(live), stopped + self._needing_restart(domain))
+
+    def update(self) -> None:
+        domain = self._xml()
+        running = "id" in domain.attrib
+        for _, disk, _, size in list(self._undersized(domain)):
+            if running:
+                self._virsh("blockresize", "--path", hardware.disk_target(disk), "--size", f"{size}GiB")
+            else:
+                self.host.virsh("vol-resize", "--vol", hardware.disk_path(disk), "--capacity", f"{size}GiB")
+        if hardware.rates_of(domain) != (rates := hardware.rates(self.node.bandwidth)):
+            limits = ("--inbound", str(rates[0]), "--outbound", str(rates[1]))
+            self._virsh("domiftune", "--interface", self.node.mac, *limits, "--config", *(["--live"] * running))
+
+    def shut_down(self, timeout: float) -> None:
+        asked = float("-inf")
+
+        def is_off() -> None:
+            nonlocal asked
+            state = self.host.state(self.node.name)
+            if state == OFF:
+                return
+            # A guest that is still booting misses the power button, so it is pressed again.
+            if time.monotonic() - asked > 10:
+                asked = time.monotonic()
+                try:
+                    self._virsh({"paused": "resume", "crashed": "destroy"}.get(state, "shutdown"))
+                except VirshError:
+                    if self.host.state(self.node.name) == state:
+                        raise
+            raise NotYet(
+                f"it is {state}; if it ignores the power button, stop it with "
+                f"`virsh -c '{self.host.uri}' destroy {self.node.name}`"
+            )
+
+        wait(self.node.name, "the machine to shut down", is_off, timeout)
+
+    def start(self) -> None:
+        state = self.host.state(self.node.name)
+        if state == "paused":
+            self._virsh("resume")
+        if state != OFF:
+            return
+        domain = self._xml("--inactive", "--security-info")
+        # The definition changes only while the machine is off, so a killed run leaves no change waiting for a reboot.
+        if changes := self._needing_restart(domain):
+            say(self.node.name, ", ".join(changes))
+            self.host.submit("define", self._reconfigured(domain))
+        if network := hardware.attribute(domain, "devices/interface[@type='network']/source", "network"):
+            self._start_network(network)
+        try:
+            self._virsh("start")
+        except VirshError as error:
+            if self.host.state(self.node.name) == OFF:
+                raise NodeError(self.node.name, "power on", str(error)) from None
+
+    def _start_network(self, name: str) -> None:
+        try:
+            self.host.virsh("net-start", "--network", name)
+        except VirshError:
+            if name not in self.host.names("net-list"):
+                raise
+
+    def _reconfigured(self, domain: Element) -> Element:
+        node = self.node
+        for tag, value in (("vcpu", node.cpu), ("memory", node.memory_mib * 1024)):
+            for element in domain.iterfind(tag):
+                element.text = str(value)
+        for element in domain.findall("currentMemory"):
+            domain.remove(element)
+        if domain.get("type") != self._type(domain):
+            domain.set("type", self._type(domain))
+            for element in domain.findall("cpu"):
+                domain.remove(element)
+            domain.append(hardware.cpu(self._type(domain)))
+
+        (devices,) = domain.findall("devices")
+        if hardware.devices_of(domain) != hardware.wanted_devices(node):
+            for element in devices.findall("hostdev[@type='pci']"):
+                devices.remove(element)
+            devices.extend([hardware.pci_device(address) for address in hardware.wanted_devices(node)])
+
+        attached = self._data_disks(domain)
+        for name in attached.keys() - {disk.name for disk in node.disks}:
+            devices.remove(attached[name])  # Pulumi deletes the volume afterwards
+        taken = {hardware.disk_target(disk) for disk in devices.iterfind("disk")}
+        free = (target for target in hardware.DATA_TARGETS if target not in taken)
+        pool = Pool(self.host, self.settings.pool)
+        present = pool.volumes()
+        # A start by `prepare` comes before Pulumi has made a new disk. The rollout attaches that one.
+        for disk in node.disks:
+            if disk.name not in attached and (name := names.data_volume(self.mark, disk)) in present:
+                devices.append(hardware.disk(pool.volume(name).path, next(free), disk.name))
+        return domain

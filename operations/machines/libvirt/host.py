@@ -1,0 +1,98 @@
+"""One libvirt host, through virsh."""
+
+import os
+import re
+import tempfile
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from urllib.parse import urlsplit
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
+
+from kubewright.model.errors import KubewrightError
+from kubewright.operations import process
+
+
+class VirshError(KubewrightError):
+    """libvirt was reached, and refused."""
+
+
+class Host:
+    def __init__(self, name: str, uri: str) -> None:
+        self.name, self.uri = name, uri
+
+    @property
+    def is_remote(self) -> bool:
+        return urlsplit(self.uri).hostname not in (None, "localhost", "127.0.0.1", "::1")
+
+    def virsh(self, *words: str, stdin: str = "", timeout: float = 120, pass_fds: Sequence[int] = ()) -> str:
+        uri = self.uri
+        if urlsplit(uri).scheme.endswith("+ssh"):
+            uri += ("&" if "?" in uri else "?") + "no_tty=1"  # a prompt would hang the step
+        command = ["virsh", "--quiet", "--connect", uri, *words]
+        done = process.run(command, stdin.encode(), timeout, os.environ | {"LC_ALL": "C"}, pass_fds)
+        if not done.returncode:
+            return done.stdout.decode(errors="replace").strip()
+        lines = done.stderr.decode(errors="replace").splitlines()
+        reason = ": ".join(line.removeprefix("error: ").strip() for line in lines if line.strip())
+        if "failed to connect to the hypervisor" in reason:
+            raise KubewrightError(
+                f"libvirt.hosts.{self.name}: {reason}; make `virsh -c '{self.uri}' list` work without a prompt"
+            )
+        raise VirshError(f"libvirt host {self.name}: {words[0]}: {reason}")
+
+    def xml(self, *words: str) -> Element:
+        return ElementTree.fromstring(self.virsh(*words))
+
+    def submit(self, verb: str, document: Element, *words: str) -> None:
+        self.virsh(verb, "--file", "/dev/stdin", *words, stdin=ElementTree.tostring(document, encoding="unicode"))
+
+    def names(self, verb: str, *flags: str) -> list[str]:
+        return [line.strip() for line in self.virsh(verb, "--name", *flags).splitlines() if line.strip()]
+
+    def _each(self, list_verb: str, dump_verb: str) -> list[Element]:
+        uuids = self.virsh(list_verb, "--all", "--uuid").split()
+        # One connection for all. The last command sets the exit code, so one that another stack deletes is skipped.
+        script = "".join(f"{dump_verb} {uuid}; " for uuid in uuids) + "echo"
+        return list(ElementTree.fromstring(f"<all>{self.virsh(script) if uuids else ''}</all>"))
+
+    def domains(self) -> list[Element]:
+        return self._each("list", "dumpxml")
+
+    def networks(self) -> list[Element]:
+        return self._each("net-list", "net-dumpxml")
+
+    def domain(self, name: str) -> Element | None:
+        """The domain as it runs now, or as it would start."""
+        return self.xml("dumpxml", "--domain", name) if name in self.names("list", "--all") else None
+
+    def state(self, domain: str) -> str:
+        return self.virsh("domstate", "--domain", domain)
+
+    def read_volume(self, pool: str, name: str, offset: int, length: int) -> bytes:
+        with tempfile.TemporaryDirectory() as folder:
+            file = Path(folder, "part")
+            where = ("--offset", str(offset), "--length", str(length))
+            self.virsh("vol-download", "--pool", pool, "--vol", name, "--file", str(file), *where)
+            return file.read_bytes()
+
+    @cached_property
+    def capabilities(self) -> Element:
+        return self.xml("capabilities")
+
+    @property
+    def domain_types(self) -> set[str]:
+        """libvirt has tried KVM for this. /dev/kvm can exist, and open, on a host that cannot run it."""
+        found = self.capabilities.findall("guest[os_type='hvm']/arch[@name='x86_64']/domain")
+        return {domain.get("type", "") for domain in found}
+
+    def domain_type(self, virtualization: str) -> str:
+        if virtualization != "auto":
+            return virtualization
+        return "kvm" if "kvm" in self.domain_types else "qemu"
+
+    @property
+    def version(self) -> tuple[int, ...]:
+        found = re.search(r"daemon: ([\d.]+)", self.virsh("version", "--daemon"))
+        return tuple(map(int, found[1].split("."))) if found else ()

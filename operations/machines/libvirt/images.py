@@ -1,0 +1,70 @@
+"""Base images in a pool.
+
+libvirt cannot rename a volume, so an upload is made atomic by its order: the first sector goes last, and a volume
+without it counts as absent. Uploads that overlap, from any machine, write the same bytes, and need no lock.
+"""
+
+import io
+import os
+import shutil
+import threading
+from contextlib import suppress
+from typing import IO
+
+from kubewright.model.plan import Image
+from kubewright.operations.machines.libvirt import image_source
+from kubewright.operations.machines.libvirt.host import VirshError
+from kubewright.operations.machines.libvirt.image_source import CHUNK, SECTOR
+from kubewright.operations.machines.libvirt.pool import Pool
+from kubewright.operations.progress import say
+
+_fetching: dict[tuple[str, str], threading.Lock] = {}
+
+
+def is_present(pool: Pool, name: str) -> bool:
+    return name in pool.volumes() and image_source.is_disk(pool.host.read_volume(pool.name, name, 0, SECTOR))
+
+
+def fetch(pool: Pool, image: Image) -> None:
+    with _fetching.setdefault((pool.host.uri, image.name), threading.Lock()):
+        name = image_source.volume_name(image)
+        pool.ensure()
+        if is_present(pool, name):
+            return
+        with image_source.opened(image) as file:
+            size = file.seek(0, os.SEEK_END)
+            say(pool.host.name, f"uploading the image {name} ({size // CHUNK} MiB)")
+            try:
+                pool.create(name, size, "raw")
+            except VirshError:
+                if name not in pool.volumes():
+                    raise
+            file.seek(0)
+            first_sector = file.read(SECTOR)
+            _write(pool, name, SECTOR, file)
+            _write(pool, name, 0, io.BytesIO(first_sector))
+        pool.refresh()  # libvirt now sees the format and the size of the disk
+
+
+def _write(pool: Pool, name: str, offset: int, source: IO[bytes]) -> None:
+    """Through a pipe, because virsh reads a file only from its start."""
+    reader, writer = os.pipe()
+    failures: list[OSError] = []
+
+    def feed() -> None:
+        with suppress(BrokenPipeError), open(writer, "wb") as pipe:
+            try:
+                shutil.copyfileobj(source, pipe, CHUNK)
+            except OSError as error:
+                failures.append(error)
+
+    feeder = threading.Thread(target=feed, daemon=True)
+    feeder.start()
+    try:
+        words = ("--pool", pool.name, "--vol", name, "--file", f"/dev/fd/{reader}", "--offset", str(offset))
+        pool.host.virsh("vol-upload", *words, timeout=6 * 3600, pass_fds=[reader])
+    finally:
+        os.close(reader)
+        feeder.join()
+    if failures:
+        raise VirshError(f"the upload of {name} stopped: {failures[0]}; try again")

@@ -1,0 +1,143 @@
+"""The storage pool that holds base images and disks."""
+
+import re
+import threading
+from dataclasses import dataclass
+from xml.etree.ElementTree import Element, SubElement
+
+from kubewright.model.errors import KubewrightError
+from kubewright.operations.machines.libvirt import names
+from kubewright.operations.machines.libvirt.host import Host, VirshError
+from kubewright.operations.progress import NotYet, say, wait
+
+GIB = 2**30
+FILE_POOLS = ("dir", "fs", "netfs")  # the kinds that can hold qcow2 files
+
+_making = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Volume:
+    name: str
+    path: str
+    capacity: int
+    allocation: int
+    backing: tuple[str, str] | None  # path and format
+
+    @classmethod
+    def parse(cls, xml: Element) -> "Volume":
+        base = xml.find("backingStore/format")
+        return cls(
+            name=xml.findtext("name", ""),
+            path=xml.findtext("target/path", ""),
+            capacity=int(xml.findtext("capacity", "0")),
+            allocation=int(xml.findtext("allocation", "0")),
+            backing=None if base is None else (xml.findtext("backingStore/path", ""), base.get("type", "")),
+        )
+
+    @property
+    def is_blank(self) -> bool:
+        """A new qcow2 file is three clusters of 64 KiB and a small table. The first write adds two more."""
+        return self.allocation < 320 * 1024
+
+
+class Pool:
+    def __init__(self, host: Host, name: str) -> None:
+        self.host, self.name = host, name
+
+    def exists(self) -> bool:
+        return self.name in self.host.names("pool-list", "--all")
+
+    def is_active(self) -> bool:
+        return self.name in self.host.names("pool-list")
+
+    def describe(self) -> Element:
+        return self.host.xml("pool-dumpxml", "--pool", self.name)
+
+    def ensure(self) -> None:
+        # Another stack may be doing the same, so each failure counts only if its goal is not met.
+        with _making:
+            if self.is_active():
+                return
+            if not self.exists():
+                say(self.host.name, f"making the storage pool {self.name}")
+                try:
+                    self.host.submit("pool-define", self._definition())
+                except VirshError:
+                    if not self.exists():
+                        raise
+                self.host.virsh("pool-autostart", "--pool", self.name)
+            build = ["--build"] if self.describe().get("type") == "dir" else []  # on other kinds it formats
+            try:
+                self.host.virsh("pool-start", "--pool", self.name, *build)
+            except VirshError:
+                if not self.is_active():
+                    raise
+
+    def _definition(self) -> Element:
+        pool = Element("pool", type="dir")
+        SubElement(pool, "name").text = self.name
+        target = SubElement(pool, "target")
+        SubElement(target, "path").text = f"{names.POOL_FOLDER}/{self.name}"
+        # The provider makes every volume world-readable, and they hold keys: only QEMU's group may enter.
+        label = self.host.capabilities.findtext("host/secmodel[model='dac']/baselabel", "")
+        if qemu := re.fullmatch(r"\+\d+:\+(\d+)", label):
+            permissions = SubElement(target, "permissions")
+            SubElement(permissions, "mode").text = "0710"
+            SubElement(permissions, "group").text = qemu[1]
+        return pool
+
+    def refresh(self) -> None:
+        def attempt() -> None:
+            try:
+                self.host.virsh("pool-refresh", "--pool", self.name)
+            except VirshError as error:
+                if "asynchronous jobs" in str(error):  # a volume is being made
+                    raise NotYet("it is busy") from None
+                raise
+
+        wait(self.host.name, f"the storage pool {self.name}", attempt, timeout=300)
+
+    def volumes(self) -> list[str]:
+        if not self.is_active():
+            return []
+        self.refresh()
+        rows = self.host.virsh("vol-list", "--pool", self.name).splitlines()
+        return [row.partition(" /")[0].strip() for row in rows if row.strip()]
+
+    def volume(self, name: str) -> Volume:
+        return Volume.parse(self.host.xml("vol-dumpxml", "--pool", self.name, "--vol", name))
+
+    def create(self, name: str, capacity: int, kind: str, backing: tuple[str, str] | None = None) -> None:
+        base = ["--backing-vol", backing[0], "--backing-vol-format", backing[1]] if backing else []
+        size = ["--capacity", f"{capacity}b", "--allocation", "0"]
+        self.host.virsh("vol-create-as", "--pool", self.name, "--name", name, *size, "--format", kind, *base)
+
+    def delete(self, name: str) -> None:
+        self.host.virsh("vol-delete", "--pool", self.name, "--vol", name)
+
+    def blank(self, name: str) -> None:
+        """Swap a disk for an empty one, over the same base."""
+        volume = self.volume(name)
+        self.delete(name)
+        self.create(name, volume.capacity, "qcow2", volume.backing)
+
+    def vacate(self, name: str) -> None:
+        """Make sure that no volume has this name: the provider would adopt it, with all that is on it."""
+        self.ensure()
+        if name not in self.volumes():
+            return
+        volume = self.volume(name)
+        for domain in self.host.domains():
+            if any(source.get("file") == volume.path for source in domain.iterfind("devices/disk//source")):
+                raise KubewrightError(
+                    f"{self.host.name}: the volume {name} is not in the stack's state, but the machine "
+                    f"{domain.findtext('name')} uses it; detach it, or remove that machine"
+                )
+        if not name.endswith(".iso") and not volume.is_blank:
+            raise KubewrightError(
+                f"{self.host.name}: the volume {name} holds data but is not in the stack's state; save what you need, "
+                f"then run `virsh -c '{self.host.uri}' vol-delete --pool {self.name} {name}`"
+            )
+        say(self.host.name, f"deleting the unused volume {name}, which an interrupted run left")
+        self.delete(name)
