@@ -57,5 +57,6 @@ $(INSTALLED): pyproject.toml requirements.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'
 	@echo "Installing Python packages into .venv"
 	@test -x .venv/bin/pip || $(PYTHON) -m venv .venv
-	@$(VENV) -m pip install --quiet --disable-pip-version-check --requirement requirements.txt --editable .
+	@$(VENV) -m pip install --quiet --disable-pip-version-check --requirement requirements.txt
+	@$(VENV) -m pip install --quiet --disable-pip-version-check --no-build-isolation --editable .
 	@touch $@
