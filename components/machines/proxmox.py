@@ -1,0 +1,204 @@
+"""VMs on Proxmox VE. The provider makes and deletes them; every change in between is the rollout's."""
+
+import asyncio
+import atexit
+import inspect
+from collections import defaultdict
+from contextlib import suppress
+from functools import cached_property
+
+import pulumi_proxmoxve as pve
+from pulumi import Output, Resource, ResourceHook, ResourceHookArgs, ResourceHookBinding, ResourceOptions
+
+from kubewright.components.machines.base import Backend
+from kubewright.components.machines.proxmox_csi import csi_identity
+from kubewright.model.errors import KubewrightError
+from kubewright.model.identity import Identity, Mark
+from kubewright.model.plan import Node, Plan
+from kubewright.model.run import Credentials
+from kubewright.operations.machines.proxmox import hardware, images, seeds
+from kubewright.operations.machines.proxmox.api import CA_VARIABLE, Api, token_from
+
+
+def _camel(name: str) -> str:
+    first, *rest = name.split("_")
+    return first + "".join(word.capitalize() for word in rest)
+
+
+# An update by the provider starts a stopped VM, re-plugs network cards, detaches the CSI driver's disks, fails after
+# a migration, and happens on all VMs at once; some inputs replace the VM, and some never stop showing a diff. So it
+# sees two inputs only: the mark, and whether a refresh found the VM off. A replacement still gets today's values.
+IGNORED = [
+    _camel(name)
+    for name in inspect.signature(pve.VmLegacyArgs).parameters
+    if name not in ("__self__", "smbios", "started")
+]
+
+
+class ProxmoxBackend(Backend):
+    def __init__(
+        self,
+        plan: Plan,
+        cluster_id: Output[str],
+        identity: Output[Identity],
+        credentials: Credentials,
+        opts: ResourceOptions,
+    ) -> None:
+        super().__init__(plan, cluster_id, identity, credentials, opts)
+        assert plan.proxmox
+        self.settings = plan.proxmox
+        token = token_from(credentials)
+        self.provider = pve.Provider(
+            f"{plan.name}-proxmox",
+            endpoint=self.settings.endpoint,
+            insecure=self.settings.insecure,
+            api_token=token if credentials.proxmox_token else None,  # else it reads the environment, as we did
+            opts=opts.merge(ResourceOptions(env_var_mappings={CA_VARIABLE: "SSL_CERT_FILE"})),
+        )
+        self._by_host: dict[str, list[Resource]] = defaultdict(list)
+        self._uploaded: dict[str, tuple[str, Mark]] = {}
+        self._seeding = ResourceHookBinding()
+        if plan.distribution != "talos":
+            self._seeding = ResourceHookBinding(
+                before_create=[ResourceHook(f"{plan.name}-upload-seed", self._upload_seed)],
+                after_create=[ResourceHook(f"{plan.name}-discard-seed", self._discard_seed)],
+            )
+            atexit.register(self._discard_unused_seeds)
+
+    @cached_property
+    def api(self) -> Api:
+        return Api(self.plan, self.credentials)
+
+    def machine(self, node: Node, claim: ResourceHookBinding, opts: ResourceOptions) -> Output[str]:
+        assert node.host
+        # Many creates at once run into storage locks. Waiting for an earlier VM orders them and, being no input,
+        # carries neither a change nor a replacement from that VM to this one.
+        earlier = self._by_host[node.host]
+        width = self.settings.parallel_creates
+        own = ResourceOptions(
+            provider=self.provider,
+            depends_on=[earlier[-width]] if len(earlier) >= width else [],
+            hooks=ResourceHookBinding.merge(claim, self._seeding),
+            ignore_changes=IGNORED,
+            replace_on_changes=["smbios"],
+            delete_before_replace=True,  # otherwise the new VM adopts the old one, which is then deleted
+        )
+        order = self.settings.startup_order
+        vm = pve.VmLegacy(
+            node.name,
+            name=node.name,
+            node_name=node.host,
+            vm_id=node.vm_id,
+            description=f"Node of the cluster {self.plan.name}, made by Kubewright. Change it in the stack file.",
+            tags=hardware.tags(self.plan),
+            # Not in the notes, which people edit. The provider adds a uuid, which is new with each VM.
+            smbios=pve.VmLegacySmbiosArgs(family=self.mark(node), version=hardware.binding(node.vm_id)),
+            cpu=pve.VmLegacyCpuArgs(cores=node.cpu, sockets=1, type=self.settings.cpu_type),
+            memory=pve.VmLegacyMemoryArgs(dedicated=node.memory_mib, floating=0),  # a kubelet cannot follow a balloon
+            machine=self.settings.machine,
+            bios=self.settings.bios,
+            efi_disk=self._efi_disk(node),
+            operating_system=pve.VmLegacyOperatingSystemArgs(type="l26"),
+            scsi_hardware="virtio-scsi-pci",
+            disks=self._disks(node),
+            boot_orders=[hardware.BOOT_SLOT],
+            # Left out, this becomes the host's own drive. q35 has only ide0 and ide2.
+            cdrom=pve.VmLegacyCdromArgs(file_id="none", interface="ide0"),
+            initialization=self._talos_drive(node) if node.talos else None,
+            network_devices=[
+                pve.VmLegacyNetworkDeviceArgs(
+                    model="virtio", bridge=card.bridge, mac_address=card.mac.upper(), vlan_id=card.vlan, mtu=card.mtu
+                )
+                for card in hardware.cards(self.plan, node)
+            ],
+            hostpcis=[
+                pve.VmLegacyHostpciArgs(
+                    device=f"hostpci{number}", mapping=device.mapping, pcie=hardware.is_pcie(self.plan), rombar=True
+                )
+                for number, device in enumerate(node.devices)
+            ],
+            serial_devices=[pve.VmLegacySerialDeviceArgs(device="socket")],  # Debian panics at first boot without
+            agent=pve.VmLegacyAgentArgs(
+                enabled=hardware.has_agent(self.plan, node),
+                wait_for_ip=pve.VmLegacyAgentWaitForIpArgs(disabled=True),  # or each read may take 15 minutes
+            ),
+            startup=None if order is None else pve.VmLegacyStartupArgs(order=order),
+            on_boot=True,
+            started=True,
+            reboot_after_update=False,
+            stop_on_destroy=True,  # a shutdown can hang, and holds the VM's lock while it does
+            delete_unreferenced_disks_on_destroy=False,  # it would take any old volume that has this VM's id
+            opts=opts.merge(own),
+        )
+        earlier.append(vm)
+        return vm.smbios.apply(lambda smbios: str(smbios.uuid if smbios else ""))
+
+    def csi_token(self, parent: Resource) -> Output[str]:
+        if self.credentials.csi_token:
+            return Output.secret(self.credentials.csi_token)
+        opts = ResourceOptions(parent=parent, provider=self.provider)
+        return csi_identity(self.plan.name, self.cluster_id, self.api, opts)
+
+    def _disks(self, node: Node) -> list[pve.VmLegacyDiskArgs]:
+        assert node.image
+
+        def disk(slot: str, gib: int, serial: str | None, source: str | Output[str] | None) -> pve.VmLegacyDiskArgs:
+            return pve.VmLegacyDiskArgs(
+                interface=slot,
+                datastore_id=node.datastore,
+                size=gib,
+                serial=serial,
+                import_from=source,
+                discard="on",
+                iothread=True,
+            )
+
+        disks = [
+            disk(hardware.BOOT_SLOT, node.disk_gib, None, images.volume_id(self.plan, images.file_name(node.image)))
+        ]
+        for slot, data in zip(hardware.DATA_SLOTS, node.disks, strict=False):
+            disks.append(disk(slot, data.size_gib, data.name, None))
+        if not node.talos:
+            name = self.cluster_id.apply(lambda owner: seeds.file_name(Mark(owner, node.name, node.birth)))
+            source = name.apply(lambda name: images.volume_id(self.plan, name))
+            disks.append(disk(hardware.SEED_SLOT, 1, "cidata", source))
+        return disks
+
+    def _efi_disk(self, node: Node) -> pve.VmLegacyEfiDiskArgs | None:
+        if self.settings.bios != "ovmf":
+            return None
+        return pve.VmLegacyEfiDiskArgs(datastore_id=node.datastore, type="4m", pre_enrolled_keys=False)
+
+    def _talos_drive(self, node: Node) -> pve.VmLegacyInitializationArgs:
+        """Proxmox's own cloud-init drive. Talos takes its name and addresses from it, and waits for a config."""
+        network = self.plan.network
+        ipv4 = pve.VmLegacyInitializationIpConfigIpv4Args(
+            address=f"{node.address}/{network.prefix}", gateway=network.gateway
+        )
+        ipv6 = pve.VmLegacyInitializationIpConfigIpv6Args(
+            address=f"{node.address6}/{network.prefix6}", gateway=network.gateway6
+        )
+        dns = pve.VmLegacyInitializationDnsArgs(servers=network.dns or None, domain=network.domain)
+        return pve.VmLegacyInitializationArgs(
+            datastore_id=node.datastore,
+            interface="ide2",
+            type="nocloud",
+            ip_configs=[pve.VmLegacyInitializationIpConfigArgs(ipv4=ipv4, ipv6=ipv6 if node.address6 else None)],
+            dns=dns if network.dns or network.domain else None,
+        )
+
+    async def _upload_seed(self, args: ResourceHookArgs) -> None:
+        node, identity = self.plan.node(args.name), await self.identity.future()
+        assert node and node.host and identity
+        self._uploaded[node.name] = node.host, identity.mark(node)
+        await asyncio.to_thread(seeds.upload, self.api, self.plan, node, identity)
+
+    async def _discard_seed(self, args: ResourceHookArgs) -> None:
+        await asyncio.to_thread(seeds.discard, self.api, *self._uploaded[args.name])
+        del self._uploaded[args.name]
+
+    def _discard_unused_seeds(self) -> None:
+        """No hook runs after a failed create."""
+        for host, mark in list(self._uploaded.values()):
+            with suppress(KubewrightError):
+                seeds.discard(self.api, host, mark)

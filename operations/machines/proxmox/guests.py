@@ -1,0 +1,59 @@
+"""The VMs and containers of a Proxmox cluster, and whose they are."""
+
+from dataclasses import dataclass
+
+from kubewright.model.identity import Mark
+from kubewright.model.plan import Node
+from kubewright.operations.machines.proxmox.api import Api, ProxmoxError
+from kubewright.operations.machines.proxmox.hardware import Config, mark_of
+
+
+@dataclass(frozen=True)
+class Guest:
+    """A row of the cluster's index. The host is exact; the rest lags by up to ten seconds."""
+
+    id: int
+    kind: str  # qemu or lxc
+    host: str
+    name: str  # empty while it is new, or its host is offline
+    status: str
+    memory: int
+
+    @property
+    def path(self) -> str:
+        return f"/nodes/{self.host}/{self.kind}/{self.id}"
+
+    def __str__(self) -> str:
+        kind = "VM" if self.kind == "qemu" else "container"
+        return f"{kind} {self.id} ({self.name or 'unnamed'}, on {self.host})"
+
+
+def index(api: Api) -> dict[int, Guest]:
+    return {
+        row["vmid"]: Guest(
+            row["vmid"], row["type"], row["node"], row.get("name", ""), row.get("status", ""), row.get("maxmem", 0)
+        )
+        for row in api.get("/cluster/resources", type="vm")
+    }
+
+
+def config_of(api: Api, guest: Guest) -> Config | None:
+    """The config that it runs with, or None if it has gone since it was listed."""
+    try:
+        return dict(api.get(f"{guest.path}/config", current=1))
+    except ProxmoxError as error:
+        if error.status == 500 and "does not exist" in error.problem:
+            return None
+        raise
+
+
+def owned(guest: Guest, config: Config, cluster_id: str) -> Mark | None:
+    mark = mark_of(guest.id, config)
+    return mark if mark and mark.cluster_id == cluster_id else None
+
+
+def taken(guest: Guest, node: Node) -> ProxmoxError:
+    return ProxmoxError(
+        f"{node.name}: its VM id is taken by {guest}, which is not this node of this cluster",
+        f"set pools.{node.pool}.firstVmId to a free range, or remove that guest yourself",
+    )

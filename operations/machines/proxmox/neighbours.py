@@ -1,0 +1,91 @@
+"""Whether something else already uses the VM ids, addresses or MACs of a Plan."""
+
+import re
+import socket
+from collections.abc import Iterator, Mapping, Sequence
+from ipaddress import ip_network
+
+from kubewright.model.plan import Node
+from kubewright.model.run import Job
+from kubewright.operations.machines.proxmox import guests
+from kubewright.operations.machines.proxmox.api import CONNECTIONS, Api
+from kubewright.operations.machines.proxmox.guests import Guest
+from kubewright.operations.machines.proxmox.hardware import Config, options
+from kubewright.operations.progress import together
+from kubewright.operations.reports import Finding
+
+_PORTS = (22, 50000)  # SSH and the Talos API: where the steps would go
+_LOST = (
+    "the VM that Pulumi made for it has gone; drop {node} from the state with `pulumi state delete "
+    "--target-dependents`, so that nothing deletes that guest, and give the node another id"
+)
+
+
+def clashes(api: Api, job: Job, creating: Sequence[Node], listed: Mapping[int, Guest]) -> Iterator[Finding]:
+    """`listed` are the guests on online hosts."""
+    new = {node.name for node in creating}
+    places = [*job.plan.nodes, *job.run.departing, *job.run.rebuilding]
+    # A guest with the id and name of a machine that we have is taken for ours, which spares a call per node.
+    # The mark itself is read before anything is done to it.
+    old = [*(node for node in job.plan.nodes if node.name not in new), *job.run.departing, *job.run.rebuilding]
+    ours = {node.vm_id: node.name for node in old if node.vm_id in listed and listed[node.vm_id].name == node.name}
+    ids = {node.vm_id for node in places}
+    doubtful = [guest for guest in listed.values() if guest.id not in ours and (creating or guest.id in ids)]
+    configs = together(lambda guest: guests.config_of(api, guest), doubtful, CONNECTIONS)
+
+    strangers: dict[Guest, Config] = {}
+    for guest, config in zip(doubtful, configs, strict=True):
+        if config is not None and (mark := guests.owned(guest, config, job.identity.cluster_id)):
+            ours[guest.id] = mark.node
+        elif config is not None:
+            strangers[guest] = config
+    by_id = {guest.id: guest for guest in strangers}
+    for node in places:
+        if stranger := by_id.pop(node.vm_id or 0, None):
+            error = guests.taken(stranger, node)
+            yield Finding(error.problem, error.fix if node.name in new else _LOST.format(node=node.name))
+
+    fresh = [node for node in creating if node.name not in ours.values()]
+    addresses = {address: node for node in fresh for address in (node.address, node.address6) if address}
+    wanted = {address: node.name for address, node in addresses.items()} | {n.mac.lower(): n.name for n in fresh}
+    if not ours and fresh and job.plan.network.vip:
+        wanted[job.plan.network.vip] = "network.vip"
+    for guest, config in strangers.items():
+        for value in sorted(_claims(config) & wanted.keys()):
+            addresses.pop(value, None)
+            yield Finding(
+                f"{wanted[value]}: {value} is also configured on {guest}",
+                "give one of them another",
+                blocking=guest.status == "running",
+            )
+    unclaimed = addresses.keys() - {node.address for node in old}
+    yield from _answering([node for node in fresh if node.address in unclaimed], job)
+
+
+def _claims(config: Config) -> set[str]:
+    values = [value for key in config if re.fullmatch(r"(net|ipconfig)\d+", key) for value in _own(config[key])]
+    return {value.partition("/")[0].lower() for value in values}
+
+
+def _own(card: object) -> list[str]:
+    return [value for key, value in options(card).items() if not key.startswith("gw")]
+
+
+def _answers(address: str) -> bool:
+    for port in _PORTS:
+        try:
+            socket.create_connection((address, port), timeout=0.3).close()
+        except OSError:
+            continue
+        return True
+    return False
+
+
+def _answering(nodes: Sequence[Node], job: Job) -> Iterator[Finding]:
+    answers = together(lambda node: _answers(node.address), nodes, limit=128)
+    # Some tunnels accept every connection. Nothing has the subnet's own address, so it gives them away.
+    if any(answers) and not _answers(str(ip_network(job.plan.network.subnet).network_address)):
+        for node, answered in zip(nodes, answers, strict=True):
+            if answered:
+                fix = f"free it, or change pools.{node.pool}.firstAddress"
+                yield Finding(f"{node.name}: something already answers at {node.address}", fix)
