@@ -227,6 +227,7 @@ class Plan(Frozen):
     kubernetes_version: str | None = None
     endpoint: str | None = None  # https://host:port; None without Kubernetes
     talos_factory: str = "https://factory.talos.dev"
+    kubernetes_downloads: str = "https://dl.k8s.io/release"  # holds vX.Y.Z/bin/linux/ARCH/{kubeadm,kubeadm.sha256,...}
     registry_mirrors: dict[str, tuple[str, ...]] = {}
     ssh_keys: tuple[str, ...] = ()
     cloud_init: dict[str, Any] = {}
