@@ -88,7 +88,8 @@ def _data_disk(disk: Disk) -> Setting:
 serial={quote(disk.name[:_SERIAL_LENGTH])} place={quote(place)} disk=
 for _ in $(seq 20); do
   disk=$(lsblk -dnro NAME,SERIAL | while read -r name found; do
-    [ "$(printf %.{_SERIAL_LENGTH}s "${{found:-$(cat "/sys/block/$name/serial" 2>/dev/null)}}")" != "$serial" ] || echo "$name"
+    [ -n "$found" ] || found=$(cat "/sys/block/$name/serial" 2>/dev/null || true)
+    [ "$(printf %.{_SERIAL_LENGTH}s "$found")" != "$serial" ] || echo "$name"
   done)
   [ -z "$disk" ] || break
   sleep 0.25

@@ -82,7 +82,8 @@ def name_servers(plan: Plan, node: Node) -> Setting:
     plain = "".join(f"nameserver {server}\n" for server in servers) + (f"search {domain}\n" if domain else "")
     script = f"""\
 card=$({interface_of(node.address)})
-file=$(sed -n 's/^NETWORK_FILE=//p' "/run/systemd/netif/links/$(cat "/sys/class/net/$card/ifindex")" 2>/dev/null || true)
+link=/run/systemd/netif/links/$(cat "/sys/class/net/$card/ifindex")
+file=$(sed -n 's/^NETWORK_FILE=//p' "$link" 2>/dev/null || true)
 if [ -n "$file" ] && systemctl -q is-active systemd-resolved; then
   folder=/etc/systemd/network/${{file##*/}}.d
   mkdir -p "$folder"
