@@ -16,7 +16,7 @@ class Bare(Linux):
         return self.presence(node, "echo member")
 
     def pending(self, node: Node) -> Pending:
-        return Pending(live=tuple(setting.reason for setting in self.outstanding(node)))
+        return Pending(live=tuple(setting.reason for setting in self.outstanding(node, self.settings(node))))
 
     def upgrade(self, node: Node) -> None:
         """No setting of a bare machine is disruptive."""

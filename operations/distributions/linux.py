@@ -1,8 +1,8 @@
 """What the distributions that run on an ordinary Linux, reached over SSH, have in common."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
-from kubewright.model.errors import KubewrightError, NodeError
+from kubewright.model.errors import NodeError
 from kubewright.model.plan import Node
 from kubewright.model.run import Job
 from kubewright.operations.distributions import linux_disks, linux_settings
@@ -10,7 +10,7 @@ from kubewright.operations.distributions.base import Distribution, Presence
 from kubewright.operations.distributions.linux_scripts import LOGS, answers, ask, detached, lines
 from kubewright.operations.distributions.linux_settings import Setting
 from kubewright.operations.progress import say
-from kubewright.operations.ssh import Ssh, Unreachable, WrongHostKey
+from kubewright.operations.ssh import Ssh, WrongHostKey
 
 # cloud-init's last stage has a job from the start of a boot until it ends, and none if it found no seed.
 _BOOTING = "case $(systemctl list-jobs --no-legend 2>&1 || true) in *cloud-final*) echo booting; exit ;; esac"
@@ -53,22 +53,22 @@ class Linux(Distribution):
                 settings.append(linux_settings.name_servers(self.plan, node))
         return settings
 
-    def outstanding(self, node: Node) -> list[Setting]:
-        applied = self.ask(node, {"applied": linux_settings.APPLIED})["applied"]
-        return linux_settings.outstanding(self.settings(node), applied)
+    def outstanding(self, node: Node, settings: Iterable[Setting]) -> list[Setting]:
+        return linux_settings.outstanding(settings, self.ask(node, {"applied": linux_settings.APPLIED})["applied"])
+
+    def apply(self, node: Node, stage: str, settings: Iterable[Setting]) -> None:
+        # Patient, because a new disk may arrive only with the restart that follows.
+        if outstanding := self.outstanding(node, settings):
+            self.work(node, stage, linux_settings.apply(outstanding, patient=True))
 
     def update(self, node: Node) -> None:
-        # Patient, because a new disk may arrive only with the restart that follows.
-        if settings := self.outstanding(node):
-            self.work(node, "update", linux_settings.apply(settings, patient=True))
+        self.apply(node, "update", self.settings(node))
 
     def report(self, node: Node, script: str) -> str:
         """What `script` prints, or why the node cannot be asked."""
         booting = "systemctl list-jobs --no-legend 2>&1 | grep running"
         try:
             result = self.ssh.run(node, "reading logs", lines("set +e", script, booting), timeout=30, check=False)
-        except (Unreachable, WrongHostKey) as failure:
+        except NodeError as failure:
             return failure.problem
-        except KubewrightError as failure:
-            return str(failure)
         return result.out.strip()

@@ -1,0 +1,237 @@
+"""The kubeadm distribution: which script runs on which node, and when."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+from kubewright.model.errors import KubewrightError, NodeError
+from kubewright.model.plan import Node
+from kubewright.model.run import Job
+from kubewright.operations.distributions import linux_settings
+from kubewright.operations.distributions.base import Presence
+from kubewright.operations.distributions.kubeadm import (
+    bridge,
+    cluster,
+    host,
+    kubelet,
+    layout,
+    membership,
+    software,
+    upgrades,
+    vip,
+)
+from kubewright.operations.distributions.kubeadm.host import Host
+from kubewright.operations.distributions.linux import Linux
+from kubewright.operations.distributions.linux_scripts import await_lock, lines
+from kubewright.operations.distributions.linux_settings import Setting
+from kubewright.operations.kube import Kube
+from kubewright.operations.progress import NotYet, say, together, wait
+from kubewright.operations.reports import Pending
+from kubewright.operations.ssh import Unreachable
+
+_LOGS = """\
+for unit in containerd kubelet; do systemctl -q is-active $unit || echo "$unit is not running"; done
+for name in etcd kube-apiserver; do
+  file=$(ls -t /var/log/pods/kube-system_$name-*/$name/*.log 2>/dev/null | head -n 1)
+  [ -z "$file" ] || tail -n 2 "$file" | cut -d ' ' -f 4- | cut -c 1-300 | sed "s/^/$name: /"
+done
+journalctl -b -q --no-pager -o cat -u kubelet -n 200 | grep -v '^I[0-9]' | tail -n 6 | cut -c 1-400"""
+
+
+class Kubeadm(Linux):
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
+        self._provisioned: dict[str, Host] = {}
+
+    def probe(self, node: Node) -> Presence:
+        return self.presence(node, membership.PROBE)
+
+    def provision(self, node: Node) -> None:
+        self._provision(node)
+
+    def bootstrap(self, node: Node, snapshot: Path | None) -> None:
+        found = self._provision(node)
+        if found is None:
+            return
+        if snapshot:
+            with snapshot.open("rb") as file:
+                self.ssh.upload(node, "restore", file, layout.SNAPSHOT, self.timeout)
+        script = membership.init(self.plan, node, self.job.identity, found.etcd_tag, restoring=bool(snapshot))
+        self._kubeadm(node, "kubeadm init", script)
+
+    def join(self, node: Node, via: Node) -> None:
+        if self._provision(node) is None:
+            return
+        with cluster.join_token(Kube(self.job.identity.kubernetes, [via.address]), node, self.timeout) as token:
+            self._kubeadm(node, "kubeadm join", membership.join_cluster(self.plan, node, self.job.identity, token))
+
+    def register(self, node: Node) -> None:
+        script = lines(kubelet.configure(self.plan, node, self._inspect(node)), "systemctl restart kubelet")
+        self.work(node, "registration", script)
+        self._await_kubelet(node, None)
+        cluster.mark(self._kube, node)
+
+    def settings(self, node: Node) -> list[Setting]:
+        address = self.plan.network.vip
+        floating = [vip.setting(address, node)] if address and node.is_control_plane else []
+        return [*self._blank_settings(node), *floating]
+
+    def pending(self, node: Node) -> Pending:
+        answers = self.ask(node, upgrades.QUESTIONS | {"applied": linux_settings.APPLIED}, await_lock(self.timeout))
+        due = upgrades.due(self.plan, node, answers, self.job.run.renew_before)
+        if due.upgrade and node.image and node.image.preinstalled:
+            self._require(node, self._inspect(node))  # before anything is drained for it
+        live = linux_settings.outstanding(self.settings(node), answers["applied"])
+        return Pending(tuple(setting.reason for setting in live), tuple(filter(None, (due.upgrade, due.renewal))))
+
+    def upgrade(self, node: Node) -> None:
+        answers = self.ask(node, upgrades.QUESTIONS, await_lock(self.timeout))
+        due = upgrades.due(self.plan, node, answers, self.job.run.renew_before)
+        if due.renewal:  # first, because an upgrade needs valid certificates
+            self._kubeadm(node, "certificate renewal", upgrades.renew(self.plan, node))
+        if due.upgrade:
+            self._download(node)
+            found = self._inspect(node)
+            self._require(node, found)
+            version = node.kubernetes_version or ""
+            first = node.is_control_plane and cluster.begin_upgrade(self._kube, version, found.etcd_tag)
+            self._kubeadm(node, "kubeadm upgrade", upgrades.upgrade(self.plan, node, found, first))
+            self._await_kubelet(node, version)
+
+    def step_aside(self, node: Node) -> None:
+        # With nobody to take the address over, the node keeps it: its own upgrade goes through it.
+        if self.plan.network.vip and node.is_control_plane and any(map(self._serves, self._others(node))):
+            self.work(node, "handing over the API address", vip.STOP)
+
+    def step_back(self, node: Node) -> None:
+        self.update(node)
+
+    def reset(self, node: Node) -> None:
+        self.work(node, "reset", membership.reset())
+
+    def settle(self, members: Sequence[Node]) -> None:
+        if members and self.plan.network.cni == "bridge":
+            self._route(members)
+        self._upgrade_addons(members)
+
+    def logs(self, node: Node) -> str:
+        return self.report(node, _LOGS)
+
+    @cached_property
+    def _kube(self) -> Kube:
+        return Kube(self.job.identity.kubernetes, [node.address for node in self._control_planes])
+
+    @property
+    def _control_planes(self) -> list[Node]:
+        """Those that have run longest first, so that nothing waits for one that has yet to join."""
+        run = self.job.run
+        nodes = [node for node in (*self.plan.nodes, *run.departing) if node.is_control_plane]
+        return sorted(nodes, key=lambda node: node.name in run.creating)
+
+    def _others(self, node: Node) -> list[Node]:
+        return [other for other in self._control_planes if other.address != node.address]
+
+    def _serves(self, node: Node) -> bool:
+        try:
+            self._kube.require_ready(node.address)
+        except KubewrightError:
+            return False
+        return True
+
+    def _blank_settings(self, node: Node) -> list[Setting]:
+        return [*super().settings(node), software.mirrors(self.plan)]
+
+    def _provision(self, node: Node) -> Host | None:
+        """None for a member, which may run another version than the Plan's and is left to the rollout."""
+        key = node.model_dump_json()
+        if key in self._provisioned:
+            return self._provisioned[key]
+        questions = {"member": membership.MEMBER_QUESTION, "applied": linux_settings.APPLIED}
+        answers = self.ask(node, questions | host.questions(self.plan, node))
+        if answers["member"]:
+            return None
+        found = Host.parse(answers)
+        if not host.is_preinstalled(node):
+            say(node.name, "installing containerd and Kubernetes")
+            self.work(node, "installing packages", lines(membership.UNLESS_MEMBER, software.install(self.plan, node)))
+            self._download(node)
+            found = self._inspect(node)
+        self._require(node, found)
+        settings = linux_settings.outstanding(self._blank_settings(node), answers["applied"])
+        script = lines(
+            membership.UNLESS_MEMBER,
+            linux_settings.apply(settings, patient=False),
+            # A data disk may now cover containerd's folder.
+            "systemctl restart containerd" if not self.plan.docker and any(d.mount for d in node.disks) else "",
+            software.link(node, found),
+            kubelet.configure(self.plan, node, found),
+            software.import_images(node),
+        )
+        self.work(node, "provisioning", script)
+        self._provisioned[key] = found
+        return found
+
+    def _download(self, node: Node) -> None:
+        if not host.is_preinstalled(node):
+            source, version = self.plan.kubernetes_downloads, node.kubernetes_version or ""
+            self.work(node, "downloading Kubernetes", software.download(source, version, f"{host.bundle(node)}/bin"))
+
+    def _inspect(self, node: Node) -> Host:
+        return Host.parse(self.ask(node, host.questions(self.plan, node)))
+
+    def _require(self, node: Node, found: Host) -> None:
+        if lacking := found.lacks(self.plan, node):
+            fix = "add that to the image and raise the node's generation to rebuild it (docs/images.md)"
+            raise NodeError(node.name, "checking the image", f"it lacks {'; '.join(lacking)}; {fix}")
+
+    def _kubeadm(self, node: Node, stage: str, script: str) -> None:
+        """kubeadm mostly says that it timed out; the reason is in the logs of what it waited for."""
+        try:
+            self.work(node, stage, script)
+        except Unreachable:
+            raise
+        except NodeError as failure:
+            said = [line for line in failure.log.splitlines() if line.strip() and "stack trace" not in line]
+            raise NodeError(node.name, stage, failure.problem, lines(*said[-8:], self.logs(node))) from None
+
+    def _await_kubelet(self, node: Node, version: str | None) -> None:
+        def reported() -> None:
+            found = self._kube.find(f"/api/v1/nodes/{node.name}")
+            if found is None:
+                raise NotYet("it has not registered")
+            if version and not _runs(found["status"]["nodeInfo"]["kubeletVersion"], version):
+                raise NotYet("it still reports the old version")
+
+        wait(node.name, "the kubelet", reported, self.timeout, 0.2)
+
+    def _route(self, members: Sequence[Node]) -> None:
+        def allotted() -> dict[str, bridge.Site]:
+            nodes = self._kube.nodes()
+            sites = bridge.sites(self.plan, nodes)
+            # A member with no Node object has no pods either; `register` is followed by another round.
+            if waiting := [node.name for node in members if node.name in nodes and node.name not in sites]:
+                raise NotYet(f"{', '.join(waiting)} got none yet; network.pods may be used up")
+            return sites
+
+        sites = wait(self.plan.name, "the nodes' pod ranges", allotted, self.timeout, 0.2)
+
+        def route(node: Node) -> None:
+            self.apply(node, "routing pods", [bridge.setting(self.plan, node.name, sites)])
+
+        together(route, [node for node in members if node.name in sites])
+
+    def _upgrade_addons(self, members: Sequence[Node]) -> None:
+        """Only once every node has the new version: without a registry, the others lack the new images."""
+        planned = [node for member in members if (node := self.plan.node(member.name)) and node.is_control_plane]
+        if not planned or not cluster.addons_due(self._kube):
+            return
+        version = self.plan.kubernetes_version or ""
+        statuses = [node["status"] for name, node in self._kube.nodes().items() if self.plan.node(name)]
+        if all(_runs(status["nodeInfo"]["kubeletVersion"], version) for status in statuses):
+            say(self.plan.name, "upgrading the add-ons that kubeadm manages")
+            self._kubeadm(planned[0], "add-on upgrade", upgrades.upgrade_addons())
+            cluster.addons_done(self._kube)
+
+
+def _runs(reported: str, version: str) -> bool:
+    return host.VERSION.findall(reported)[:1] == [version]

@@ -1,0 +1,104 @@
+"""The kubelet's service, with what is particular to one node. kubeadm manages the rest of its configuration."""
+
+from typing import Any
+
+import yaml
+
+from kubewright.model.plan import Node, Plan
+from kubewright.operations.distributions.kubeadm import layout
+from kubewright.operations.distributions.kubeadm.documents import addresses
+from kubewright.operations.distributions.kubeadm.host import Host
+from kubewright.operations.distributions.linux_scripts import STATE, UNITS, enable, lines, write
+
+_FOLDER = f"{STATE}/kubelet"
+_OWN_RESOLVER = f"{_FOLDER}/resolv.conf"
+_RESERVED = ("kubernetes.io", "k8s.io")
+_OPEN = ("kubelet.kubernetes.io", "node.kubernetes.io")
+_TOPOLOGY = ("topology.kubernetes.io/region", "topology.kubernetes.io/zone")
+
+_UNIT = f"""\
+[Unit]
+Description=Kubernetes node agent
+Wants=containerd.service
+After=containerd.service network-online.target
+ConditionPathExists=/var/lib/kubelet/config.yaml
+StartLimitIntervalSec=0
+
+[Service]
+Environment=PATH={layout.PATH}
+EnvironmentFile=-/var/lib/kubelet/kubeadm-flags.env
+EnvironmentFile={_FOLDER}/flags.env
+ExecStartPre=/bin/sh -e {_FOLDER}/kernel.sh
+ExecStart={layout.BIN}/kubelet --config=/var/lib/kubelet/config.yaml --config-dir={_FOLDER}/config.d \\
+  --bootstrap-kubeconfig={layout.KUBERNETES}/bootstrap-kubelet.conf --kubeconfig={layout.KUBERNETES}/kubelet.conf \\
+  $KUBELET_KUBEADM_ARGS $NODE_ARGS
+Restart=always
+RestartSec=1
+"""
+
+
+def own_labels(node: Node) -> dict[str, str]:
+    """The labels that a kubelet may give itself. It refuses to start with any other; the steps set those."""
+
+    def under(key: str, domains: tuple[str, ...]) -> bool:
+        prefix = key.rpartition("/")[0]
+        return any(prefix == domain or prefix.endswith(f".{domain}") for domain in domains)
+
+    labels = node.labels.items()
+    return {key: value for key, value in labels if key in _TOPOLOGY or under(key, _OPEN) or not under(key, _RESERVED)}
+
+
+def drop_in(plan: Plan, node: Node, found: Host) -> str:
+    config: dict[str, Any] = {
+        "apiVersion": "kubelet.config.k8s.io/v1beta1",
+        "kind": "KubeletConfiguration",
+        "cgroupDriver": found.cgroup_driver,
+        "resolvConf": found.resolv_conf or _OWN_RESOLVER,
+        "registerWithTaints": [taint.model_dump() for taint in node.taints],
+    }
+    if node.provider_id:
+        config["providerID"] = node.provider_id
+    if found.has_images:  # there may be no registry to get a collected image back from
+        config["imageGCHighThresholdPercent"] = 100
+    if plan.docker:  # the swap, the disk and the cgroup version are the host's
+        disks = ("nodefs.available", "nodefs.inodesFree", "imagefs.available", "imagefs.inodesFree")
+        config |= {"failSwapOn": False, "failCgroupV1": False, "evictionHard": dict.fromkeys(disks, "0%")}
+    return yaml.safe_dump(config)
+
+
+def kernel(plan: Plan) -> str:
+    """Runs before each start of the kubelet, which needs no writable /etc/sysctl.d or /etc/fstab."""
+    parts = ["echo 1 >/proc/sys/net/ipv4/ip_forward"]
+    if any(":" in pods for pods in plan.network.pods):
+        parts += [f"echo 1 >/proc/sys/net/ipv6/conf/{cards}/forwarding" for cards in ("all", "default")]
+    if not plan.docker:  # all of these are host-wide
+        parts += [
+            "modprobe -qa overlay br_netfilter || true",
+            "swapoff -a",
+            # The defaults run out at a few dozen pods.
+            'at_least() { [ "$(cat "$2")" -ge "$1" ] || echo "$1" >"$2"; }',
+            "at_least 8192 /proc/sys/fs/inotify/max_user_instances",
+            "at_least 524288 /proc/sys/fs/inotify/max_user_watches",
+        ]
+    parts.append('for file in /proc/sys/net/bridge/bridge-nf-call-ip*; do [ ! -e "$file" ] || echo 1 >"$file"; done')
+    return lines(*parts) + "\n"
+
+
+def configure(plan: Plan, node: Node, found: Host) -> str:
+    """Takes effect at the kubelet's next start."""
+    flags = [f"--node-ip={','.join(addresses(plan, node))}", f"--hostname-override={node.name}"]
+    if labels := own_labels(node):
+        flags.append("--node-labels=" + ",".join(f"{key}={value}" for key, value in labels.items()))
+    servers = "".join(f"nameserver {server}\n" for server in plan.network.dns or [plan.network.gateway])
+    return lines(
+        write(f"{_FOLDER}/flags.env", f'NODE_ARGS="{" ".join(flags)}"\n'),
+        write(f"{_FOLDER}/config.d/50-node.conf", drop_in(plan, node, found)),
+        write(f"{_FOLDER}/kernel.sh", kernel(plan)),
+        "" if found.resolv_conf else write(_OWN_RESOLVER, servers),
+        write(f"{UNITS}/kubelet.service", _UNIT),
+        # Hides the file of that name in Kubernetes' own packages, which would replace our command line.
+        write(f"{UNITS}/kubelet.service.d/10-kubeadm.conf", "[Service]\n"),
+        enable("kubelet.service"),
+        f"sh -e {_FOLDER}/kernel.sh",
+        "systemctl daemon-reload",
+    )

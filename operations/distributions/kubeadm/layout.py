@@ -1,0 +1,24 @@
+"""Where things are on a node. Existing clusters rely on these paths."""
+
+from kubewright.operations.distributions.linux_scripts import STATE
+from kubewright.operations.ssh import PATH as SYSTEM_PATH
+
+BUNDLES = "/opt/kubewright/kubernetes"  # VERSION/{bin,images/all,images/control-plane,etcd-tag}
+BIN = f"{STATE}/bin"  # links to the kubeadm, kubelet and kubectl in use
+PATH = f"{BIN}:{SYSTEM_PATH}"
+
+# Made before a bootstrap, join or reset changes anything, and removed when it has finished.
+INCOMPLETE = f"{STATE}/incomplete"
+UPGRADING = f"{STATE}/upgrading"
+RENEWING = f"{STATE}/renewing"
+SNAPSHOT = f"{STATE}/restore/snapshot.db"
+
+CONFIGS = f"{STATE}/kubeadm"
+DISCOVERY = f"{CONFIGS}/discovery.conf"
+
+KUBERNETES = "/etc/kubernetes"
+PKI = f"{KUBERNETES}/pki"
+ENCRYPTION = f"{PKI}/encryption.yaml"  # kubeadm already mounts this folder into the API server
+ETCD = "/var/lib/etcd"
+CRI_SOCKET = "unix:///run/containerd/containerd.sock"
+MIRRORS = "/etc/containerd/certs.d"

@@ -1,0 +1,132 @@
+"""The scripts that make a node a member, and blank again."""
+
+from shlex import join, quote
+
+from kubewright.model.identity import Identity
+from kubewright.model.plan import Node, Plan
+from kubewright.operations.distributions import linux_settings
+from kubewright.operations.distributions.kubeadm import bridge, documents, vip
+from kubewright.operations.distributions.kubeadm.layout import (
+    BIN,
+    CONFIGS,
+    CRI_SOCKET,
+    DISCOVERY,
+    ETCD,
+    INCOMPLETE,
+    KUBERNETES,
+    RENEWING,
+    SNAPSHOT,
+    UPGRADING,
+)
+from kubewright.operations.distributions.linux_scripts import LOCK, STATE, lines, write
+
+USE_BINARIES = f"PATH={BIN}:$PATH"
+CERTIFICATES = f"{CONFIGS}/certificates.yaml"
+
+# Membership is read from Kubernetes' own files, so losing ours cannot make a control plane look blank.
+_IS_MEMBER = f"{{ [ -e {ETCD}/member ] || [ -e {KUBERNETES}/kubelet.conf ]; }} && [ ! -e {INCOMPLETE} ]"
+PROBE = f"""\
+exec 9>{LOCK}
+if command -v flock >/dev/null && ! flock -ns 9; then busy=yes; else busy=; fi
+if {_IS_MEMBER}; then echo member
+elif [ -n "$busy" ]; then echo busy
+elif [ -e {INCOMPLETE} ]; then echo partial
+else echo blank; fi"""
+UNLESS_MEMBER = f"if {_IS_MEMBER}; then exit 0; fi"
+MEMBER_QUESTION = f"if {_IS_MEMBER}; then echo yes; fi"
+
+_BEGIN = f"touch {INCOMPLETE}\nsync {INCOMPLETE} {STATE}"
+# Flushing first keeps a power cut from leaving a member whose files are empty.
+_FINISH = f"""\
+find {KUBERNETES} {STATE} /var/lib/kubelet/pki /var/lib/kubelet/*.yaml /var/lib/kubelet/*.env -type f -exec sync {{}} +
+rm {INCOMPLETE}
+sync {STATE}"""
+
+
+def init(plan: Plan, node: Node, identity: Identity, etcd_tag: str, restoring: bool) -> str:
+    config = f"{CONFIGS}/init.yaml"
+    return lines(
+        UNLESS_MEMBER,
+        USE_BINARIES,
+        _BEGIN,
+        f"touch {vip.FOUNDING}\ntrap 'rm -f {vip.FOUNDING}' EXIT",
+        _hold_vip(plan, node),
+        _certificates(plan, node, identity),
+        write(config, documents.init(plan, node, etcd_tag, restoring)),
+        _restore(plan, node, config) if restoring else "",
+        f"kubeadm init --config {config} --skip-token-print --skip-phases show-join-command",
+        _FINISH,
+    )
+
+
+def join_cluster(plan: Plan, node: Node, identity: Identity, token: str) -> str:
+    config = f"{CONFIGS}/join.yaml"
+    return lines(
+        UNLESS_MEMBER,
+        USE_BINARIES,
+        _BEGIN,
+        _certificates(plan, node, identity) if node.is_control_plane else "",
+        f"trap 'rm -f {DISCOVERY}' EXIT",
+        write(DISCOVERY, documents.discovery(plan, identity, token), "600"),
+        write(config, documents.join(plan, node)),
+        f"kubeadm join --config {config}",
+        _hold_vip(plan, node),
+        _FINISH,
+    )
+
+
+def reset() -> str:
+    """Not `kubeadm reset`, which would also change etcd's membership, unchecked."""
+    return lines(
+        USE_BINARIES,
+        f"mkdir -p {STATE}",
+        _BEGIN,
+        vip.REMOVE,
+        # With these, kubeadm would first spend minutes asking a cluster that no longer knows the node.
+        f"rm -f {KUBERNETES}/admin.conf {KUBERNETES}/super-admin.conf",
+        "if command -v kubeadm >/dev/null; then",
+        "  systemctl start containerd",
+        # It unmounts the pods' volumes before it deletes their folders, and stops if it cannot.
+        f"  kubeadm reset phase cleanup-node --cri-socket {CRI_SOCKET} --cleanup-tmp-dir",
+        "fi",
+        bridge.REMOVE,
+        f"rm -rf {ETCD}/member {ETCD}/restored {KUBERNETES}/kubelet.conf {CONFIGS} {UPGRADING} {RENEWING}",
+        f"rm {INCOMPLETE}",
+    )
+
+
+def _hold_vip(plan: Plan, node: Node) -> str:
+    if not (plan.network.vip and node.is_control_plane):
+        return ""
+    return linux_settings.apply([vip.setting(plan.network.vip, node)], patient=False)
+
+
+def _certificates(plan: Plan, node: Node, identity: Identity) -> str:
+    keys = documents.control_plane_keys(identity)
+    return lines(
+        *(write(path, text, "644" if path.endswith((".crt", ".pub")) else "600") for path, text in keys.items()),
+        write(CERTIFICATES, documents.certificates(plan, node)),
+        f"kubeadm init phase certs all --config {CERTIFICATES}",
+        f"rmdir {ETCD}/lost+found 2>/dev/null || true",  # on a data disk; kubeadm wants the folder empty
+    )
+
+
+def _restore(plan: Plan, node: Node, config: str) -> str:
+    """With etcdutl from etcd's own image, as the only member."""
+    address = documents.addresses(plan, node)[0]
+    peer = f"https://[{address}]:2380" if ":" in address else f"https://{address}:2380"
+    restore = [
+        *("/usr/local/bin/etcdutl", "snapshot", "restore", "/snapshot.db", "--data-dir", f"{ETCD}/restored"),
+        *("--name", node.name, "--initial-cluster", f"{node.name}={peer}", "--initial-advertise-peer-urls", peer),
+        # Surviving kubelets have seen later revisions, and would otherwise never notice that time went back.
+        *("--bump-revision", "1000000000", "--mark-compacted"),
+    ]
+    return f"""\
+kubeadm init phase preflight --config {config}  # pulls the images
+image=$(kubeadm config images list --config {config} | grep /etcd:)
+mkdir -p -m 700 {ETCD}
+ctr -n k8s.io run --rm --net-host --mount type=bind,src={ETCD},dst={ETCD},options=rbind:rw \\
+  --mount type=bind,src={SNAPSHOT},dst=/snapshot.db,options=rbind:rw "$image" "kubewright-restore-$(date +%s)" \\
+  {join(restore)}
+mv {ETCD}/restored/member {ETCD}/member
+rm -r {ETCD}/restored {quote(SNAPSHOT)}"""

@@ -1,0 +1,138 @@
+"""What a member runs, and the scripts that bring it to another version or give it new certificates."""
+
+import base64
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import date
+
+from cryptography import x509
+
+from kubewright.model.errors import NodeError
+from kubewright.model.plan import Node, Plan
+from kubewright.operations.distributions.kubeadm import documents, kubelet, software, vip
+from kubewright.operations.distributions.kubeadm.host import VERSION, Host
+from kubewright.operations.distributions.kubeadm.layout import BIN, CONFIGS, KUBERNETES, PKI, RENEWING, UPGRADING
+from kubewright.operations.distributions.kubeadm.membership import CERTIFICATES, USE_BINARIES
+from kubewright.operations.distributions.linux_scripts import STATE, lines, write
+
+_CONFIG = f"{CONFIGS}/upgrade.yaml"
+_LEAVES = "apiserver*.crt front-proxy-client.crt etcd/server.crt etcd/peer.crt etcd/healthcheck-client.crt"
+_MANIFESTS = "kube-apiserver.yaml kube-controller-manager.yaml kube-scheduler.yaml"
+_KUBECONFIGS = "admin.conf controller-manager.conf scheduler.conf"
+
+QUESTIONS = {
+    "versions": f"{BIN}/kubelet --version || true; cd {KUBERNETES}/manifests && grep -h ' image: ' {_MANIFESTS}",
+    "unfinished": f"ls {UPGRADING} {RENEWING}",
+    "serving": f"cat {PKI}/apiserver.crt",
+    "leaves": f"cd {PKI} && cat {_LEAVES}",
+    "clients": f"cd {KUBERNETES} && sed -n 's/^ *client-certificate-data: //p' {_KUBECONFIGS}",
+}
+
+
+@dataclass(frozen=True)
+class Due:
+    """Why a member must be disrupted, if it must."""
+
+    upgrade: str | None
+    renewal: str | None
+
+
+def due(plan: Plan, node: Node, answers: Mapping[str, str], renew_before: date) -> Due:
+    return Due(_upgrade_due(node, answers), _renewal_due(plan, node, answers, renew_before))
+
+
+def _upgrade_due(node: Node, answers: Mapping[str, str]) -> str | None:
+    wanted = node.kubernetes_version or ""
+    running = sorted(set(VERSION.findall(answers["versions"])), key=_numbers)
+    if not running:
+        raise NodeError(
+            node.name, "inspection", f"{BIN}/kubelet does not run; raise the node's generation to rebuild it"
+        )
+    oldest, newest = running[0], running[-1]
+    if _numbers(newest)[:2] > _numbers(wanted)[:2]:
+        problem = f"it already runs Kubernetes {newest}, and cannot go back to {wanted}"
+        raise NodeError(
+            node.name, "upgrade", f"{problem}; set cluster.kubernetesVersion to {newest} to finish the upgrade"
+        )
+    major, minor, _ = _numbers(oldest)
+    if _numbers(wanted)[1] > minor + 1:
+        problem = f"it runs Kubernetes {oldest}, and cannot skip a minor version on the way to {wanted}"
+        way = f"go to {major}.{minor + 1} first, or raise the node's generation to rebuild it"
+        raise NodeError(node.name, "upgrade", f"{problem}; {way}")
+    if others := [version for version in running if version != wanted]:
+        return f"Kubernetes {others[0]} -> {wanted}"
+    return "an upgrade was interrupted" if UPGRADING in answers["unfinished"] else None
+
+
+def _renewal_due(plan: Plan, node: Node, answers: Mapping[str, str], renew_before: date) -> str | None:
+    if not node.is_control_plane:  # a kubelet renews its own
+        return None
+    if RENEWING in answers["unfinished"]:
+        return "a renewal of certificates was interrupted"
+    try:
+        serving = x509.load_pem_x509_certificate(answers["serving"].encode())
+        clients = b"\n".join(base64.b64decode(line) for line in answers["clients"].split())
+        leaves = x509.load_pem_x509_certificates(answers["leaves"].encode() + b"\n" + clients)
+    except ValueError:
+        return "the API server's certificate is unreadable"
+    names = {str(name.value) for name in serving.extensions.get_extension_for_class(x509.SubjectAlternativeName).value}
+    if lacking := [name for name in documents.api_names(plan, node) if name not in names]:
+        return f"the API server's certificate lacks {', '.join(lacking)}"
+    expiry = min(leaf.not_valid_after_utc for leaf in leaves).date()
+    return f"certificates expire on {expiry}" if expiry < renew_before else None
+
+
+def upgrade(plan: Plan, node: Node, found: Host, first: bool) -> str:
+    """The kubelet goes last: it must never be newer than its API server."""
+    return lines(
+        USE_BINARIES,
+        f"touch {UPGRADING}\nsync {STATE}",
+        software.import_images(node),
+        software.link(node, found, ("kubeadm",)),
+        write(_CONFIG, documents.upgrade(plan, node)),
+        f"rm -rf {KUBERNETES}/tmp/kubeadm-backup-*",  # each upgrade leaves a copy of etcd's data
+        f"kubeadm upgrade {'apply' if first else 'node'} --config {_CONFIG}",
+        software.link(node, found),
+        kubelet.configure(plan, node, found),
+        "systemctl restart kubelet",
+        f"rm {UPGRADING}",
+    )
+
+
+def upgrade_addons() -> str:
+    return lines(USE_BINARIES, "kubeadm upgrade node phase addon all")
+
+
+def renew(plan: Plan, node: Node) -> str:
+    """Needs no working API, so it also revives a control plane whose certificates have expired."""
+    return lines(
+        USE_BINARIES,
+        f"touch {RENEWING}\nsync {STATE}",
+        write(CERTIFICATES, documents.certificates(plan, node)),
+        f"""\
+# A renewal would keep the old names.
+rm -f {PKI}/apiserver.crt {PKI}/apiserver.key
+kubeadm init phase certs apiserver --config {CERTIFICATES}
+kubeadm certs renew all --config {CERTIFICATES} --kubeconfig /dev/null
+running() {{ ctr -n k8s.io tasks list | grep -q "^$1 .*RUNNING"; }}
+# The kubelet starts them again. The API server stops badly without etcd, so it goes first.
+for name in kube-scheduler kube-controller-manager kube-apiserver etcd; do
+  for id in $(ctr -n k8s.io containers list -q \\
+    "labels.\\"io.kubernetes.container.name\\"==$name,labels.\\"io.kubernetes.pod.name\\"==$name-{node.name}"); do
+    ctr -n k8s.io tasks kill "$id" 2>/dev/null || continue
+    for _ in $(seq 100); do running "$id" || continue 2; sleep 0.2; done
+    ctr -n k8s.io tasks kill -s KILL "$id" || true
+  done
+done
+rm {RENEWING}
+deadline=$(($(date +%s) + {plan.rollout.timeout // 2}))
+until {vip.readiness(node)}; do
+  [ "$(date +%s)" -lt $deadline ] || {{ echo "the API server did not come back" >&2; exit 1; }}
+  sleep 0.5
+done""",
+    )
+
+
+def _numbers(version: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", version)))
