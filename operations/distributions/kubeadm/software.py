@@ -76,7 +76,7 @@ source={quote(f"{source.rstrip('/')}/v{version}/bin/linux")} folder={quote(folde
 case $(uname -m) in x86_64) arch=amd64 ;; aarch64) arch=arm64 ;; *) arch=$(uname -m) ;; esac
 fetch() {{
   curl -fsSLg --retry 3 --connect-timeout 20 --speed-limit 1024 --speed-time 60 -o "$2" "$1" ||
-    {{ echo "cannot download $1; check the node's route out, the version and cluster.kubernetesDownloads" >&2; exit 1; }}
+    {{ echo "cannot download $1; check the route out, the version and cluster.kubernetesDownloads" >&2; exit 1; }}
 }}
 mkdir -p "$folder"
 for name in {join(host.BINARIES)}; do
