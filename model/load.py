@@ -1,0 +1,95 @@
+"""Stack config in, Plan out."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+from kubewright.model.config.problems import SEALED
+from kubewright.model.config.stack import read_config
+from kubewright.model.errors import ConfigError
+from kubewright.model.plan import API_PORT, Docker, Plan, Rollout
+from kubewright.model.planner import addons, cluster, network, nodes, pools
+from kubewright.model.planner.draft import Draft
+from kubewright.model.stack_file import read_stack_file
+
+__all__ = ["SealedConfigError", "parse", "read_stack_file", "warnings"]
+
+
+class SealedConfigError(ConfigError):
+    """Nothing was found wrong, but values that the Plan needs are encrypted."""
+
+
+def parse(config: Mapping[str, Any], stack: str, previous: Plan | None = None) -> Plan:
+    """The Plan for a stack's config, keyed by full names such as `kubewright:cluster`.
+
+    Nodes keep their hosts from `previous`, and held nodes their whole record. Raises ConfigError with every problem.
+    """
+    sound, problems = read_config(config)
+    draft = Draft(sound, stack, previous)
+    for subject in (cluster, network, pools, addons):
+        problems += subject.problems(draft)
+    if problems:
+        only_sealed = all(problem.endswith(SEALED) for problem in problems)
+        raise (SealedConfigError if only_sealed else ConfigError)(dict.fromkeys(problems))
+    plan = _build(draft)
+    if problems := list(nodes.clashes(draft, plan.nodes)):
+        raise ConfigError(problems)
+    return plan
+
+
+def _build(draft: Draft) -> Plan:
+    given, rollout = draft.config.cluster, draft.config.rollout
+    net, proxmox = network.build(draft), cluster.proxmox(draft)
+    machines = nodes.build(draft, net, proxmox)
+    kubernetes = given.distribution != "none"
+    names = {"hold": sorted(set(rollout.hold)), "allow_data_loss": sorted(set(rollout.allow_data_loss))}
+    return Plan(
+        name=draft.name,
+        distribution=given.distribution,
+        kubernetes_version=given.kubernetes_version if kubernetes else None,
+        endpoint=given.endpoint or f"https://{net.vip or machines[0].address}:{API_PORT}" if kubernetes else None,
+        registry_mirrors=dict(sorted(given.registry_mirrors.items())),
+        ssh_keys=tuple(dict.fromkeys(given.ssh_keys)),
+        cloud_init=given.cloud_init,
+        proxmox=proxmox,
+        libvirt=cluster.libvirt(draft),
+        docker=Docker() if draft.config.docker else None,
+        network=net,
+        nodes=machines,
+        rollout=Rollout(**dict(rollout) | names),
+        addons=addons.build(draft),
+        talos_factory=given.talos.factory.rstrip("/") if given.talos else Plan.model_fields["talos_factory"].default,
+    )
+
+
+def warnings(plan: Plan) -> list[str]:
+    """What is allowed, and may still be regretted."""
+    found = []
+    members = plan.control_planes if plan.distribution != "none" else ()
+    if members and len(members) % 2 == 0:
+        found.append(
+            f"pools.{members[0].pool}.count: {len(members)} control planes survive no more failures than "
+            f"{len(members) - 1}; raise the count, or bring the absent node back"
+        )
+    for host, count in Counter(node.host for node in members).items():
+        if host and len(members) > 2 and len(members) - count <= len(members) // 2:
+            found.append(
+                f"{plan.backend}.hosts: {host} holds {count} of {len(members)} control planes, so etcd loses its "
+                "quorum when that host fails; spread them over three hosts if you have them"
+            )
+    if plan.proxmox and plan.proxmox.insecure:
+        found.append(
+            "proxmox.insecure: the API's certificate is not checked, so the token can be intercepted; "
+            "set proxmox.caFile instead"
+        )
+    if plan.distribution != "talos" and any(n.image and n.image.url and not n.image.sha256 for n in plan.nodes):
+        found.append("cluster.image.sha256: is not set, so the download is not verified; add the checksum")
+    if plan.rollout.hold:
+        found.append(f"rollout.hold: no change reaches {_some(plan.rollout.hold)}; release them when you are done")
+    if standing := [node.name for node in plan.nodes if node.name in plan.rollout.allow_data_loss]:
+        found.append(f"rollout.allowDataLoss: any rebuild may wipe {_some(standing)}; remove them when you are done")
+    return found
+
+
+def _some(names: list[str] | tuple[str, ...]) -> str:
+    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")

@@ -1,0 +1,144 @@
+"""The Helm releases."""
+
+from collections.abc import Iterator
+from graphlib import CycleError, TopologicalSorter
+from typing import Any
+
+from kubewright.model.config.addons import ChartConfig, CiliumConfig
+from kubewright.model.config.problems import pick, show
+from kubewright.model.config.values import Sealed
+from kubewright.model.plan import Addons, Chart, Cilium, Csi, Queue, StorageClass, Volcano
+from kubewright.model.planner import cluster
+from kubewright.model.planner.draft import Draft, attempt
+
+_OWN = {"cilium": "cilium", "proxmox-csi": "csi", "metrics-server": "metrics_server", "volcano": "volcano"}
+
+
+def problems(draft: Draft) -> Iterator[str]:
+    for check in (_need_cluster, _cilium, _csi, _storage_classes, _queues, _order):
+        yield from attempt(check, draft)
+    for name, chart in attempt(lambda: draft.config.addons.charts.items()):
+        yield from attempt(_source, name, chart)
+        yield from _taken(name)
+
+
+def _need_cluster(draft: Draft) -> Iterator[str]:
+    given = draft.config.addons
+    if draft.distribution == "none" and (given.charts or any(getattr(given, field) for field in _OWN.values())):
+        yield "addons: cannot be installed with the distribution none, which makes machines only; remove them"
+
+
+def _cilium(draft: Draft) -> Iterator[str]:
+    if draft.config.addons.cilium and draft.config.network.cni != "cilium":
+        yield f"addons.cilium: has no effect while network.cni is {draft.config.network.cni}; remove one of the two"
+
+
+def _csi(draft: Draft) -> Iterator[str]:
+    if draft.config.addons.csi and draft.backend != "proxmox":
+        yield f"addons.csi: the Proxmox CSI does not work on {draft.backend}; remove it"
+
+
+def _storage_classes(draft: Draft) -> Iterator[str]:
+    if csi := draft.config.addons.csi:
+        defaults = [name for name, each in csi.storage_classes.items() if each.default]
+        if len(defaults) > 1:
+            yield f"addons.csi.storageClasses: {' and '.join(defaults)} are each the default; keep it on one"
+
+
+def _is_local(chart: str) -> bool:
+    return "://" not in chart and (chart.startswith((".", "/", "~")) or chart.endswith(".tgz"))
+
+
+def _source(name: str, given: ChartConfig) -> Iterator[str]:
+    key, chart = f"addons.charts.{name}", given.chart or name
+    if _is_local(chart) or isinstance(chart, Sealed):
+        return
+    if not given.repo and "://" not in chart:
+        yield f"{key}.repo: is missing; say where {show(chart)} comes from, or start a local chart's path with ./"
+    if not given.version and not chart.endswith(".tgz"):
+        yield f"{key}.version: is missing; name the chart's version, so that it never changes by itself"
+
+
+def _taken(name: str) -> Iterator[str]:
+    if name in _OWN or name.startswith("kubewright-"):
+        yield f"addons.charts.{name}: is a name kept for built-in add-ons; use the add-on, or rename the release"
+
+
+def _queues(draft: Draft) -> Iterator[str]:
+    if (volcano := draft.config.addons.volcano) and "root" in volcano.queues:
+        yield "addons.volcano.queues: root is Volcano's own queue; pick another name"
+
+
+def _order(draft: Draft) -> Iterator[str]:
+    given = draft.config.addons
+    releases = [name for name, field in _OWN.items() if getattr(given, field)] + list(given.charts)
+    if draft.config.network.cni == "cilium" and "cilium" not in releases:
+        releases.insert(0, "cilium")
+    for name, chart in given.charts.items():
+        for needed in chart.depends_on:
+            if needed not in releases:
+                fix = pick(needed, releases, "name one, or remove it")
+                yield f"addons.charts.{name}.dependsOn: {needed} is not a release of this stack; {fix}"
+    try:
+        TopologicalSorter({name: chart.depends_on for name, chart in given.charts.items()}).prepare()
+    except CycleError as error:
+        circle = error.args[1][::-1]
+        yield f"addons.charts.{circle[0]}.dependsOn: {' -> '.join(circle)} is a circle; remove one of its links"
+
+
+def _chart(name: str, given: ChartConfig) -> dict[str, Any]:
+    repo, chart, version = given.repo, given.chart or name, given.version
+    if _is_local(chart) or chart.endswith(".tgz"):
+        # An archive or folder is one version, and need not be the pinned one.
+        repo, version = None, version if "version" in given.model_fields_set else None
+    elif "://" in chart:
+        repo = None
+    elif repo and repo.startswith("oci://"):
+        repo, chart = None, f"{repo.rstrip('/')}/{chart}"
+    return {
+        "repo": repo,
+        "chart": chart,
+        "version": version,
+        "namespace": given.namespace or name,
+        "values": given.values,
+        "install_only": given.install_only,
+    }
+
+
+def _switched(values: dict[str, Any], feature: str, otherwise: bool) -> bool:
+    """The user's values are merged last, so what the feature needs beside the chart follows them."""
+    section = values.get(feature)
+    enabled = section.get("enabled") if isinstance(section, dict) else None
+    return otherwise if enabled is None else bool(enabled)
+
+
+def build(draft: Draft) -> Addons:
+    given = draft.config.addons
+    found: dict[str, Any] = {}
+    if draft.distribution != "none" and draft.config.network.cni == "cilium":
+        cilium = given.cilium or CiliumConfig()
+        found["cilium"] = Cilium(
+            **_chart("cilium", cilium),
+            hubble=_switched(cilium.values, "hubble", cilium.hubble),
+            gateway_api=_switched(cilium.values, "gatewayAPI", cilium.gateway_api),
+            gateway_crds=cilium.gateway_crds,
+        )
+    if given.csi:
+        classes = {
+            name: StorageClass(**dict(each) | {"parameters": dict(sorted(each.parameters.items()))})
+            for name, each in sorted(given.csi.storage_classes.items())
+        }
+        found["csi"] = Csi(**_chart("proxmox-csi", given.csi), region=cluster.region(draft), storage_classes=classes)
+    if given.metrics_server:
+        found["metrics_server"] = Chart(**_chart("metrics-server", given.metrics_server))
+    if given.volcano:
+        queues = {
+            name: Queue(**dict(each) | {"capability": dict(sorted(each.capability.items()))})
+            for name, each in sorted(given.volcano.queues.items())
+        }
+        found["volcano"] = Volcano(**_chart("volcano", given.volcano), queues=queues)
+    charts = {
+        name: Chart(**_chart(name, each), privileged=each.privileged, depends_on=tuple(sorted(set(each.depends_on))))
+        for name, each in sorted(given.charts.items())
+    }
+    return Addons(**found, charts=charts)

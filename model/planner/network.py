@@ -1,0 +1,243 @@
+"""Addresses and ranges: every set of them is inside its network, and disjoint from every other."""
+
+import hashlib
+from collections.abc import Iterator
+from ipaddress import IPv6Address, ip_network
+from itertools import chain
+from typing import NamedTuple
+
+from kubewright.model.config.addresses import AnyAddress, AnyNetwork, Span
+from kubewright.model.plan import Network
+from kubewright.model.planner.draft import Draft, attempt
+
+_DEFAULTS = {"pods": "10.244.0.0/16", "services": "10.96.0.0/16"}
+_MAX_SERVICE_BITS = 20  # the API server's limit
+_MAX_MASK_BITS = 16  # the controller manager's limit on nodes in one pod range
+
+
+class Claim(NamedTuple):
+    """Addresses that one key takes."""
+
+    key: str
+    span: Span
+
+
+def ranges(draft: Draft, which: str) -> list[AnyNetwork]:
+    """The pod or service ranges. Where the file has none, they follow the other kind's families."""
+    network = draft.config.network
+    given = network.pods if which == "pods" else network.services
+    families = [each.version for each in given or network.pods or network.services] or [4]
+    if network.subnet6 and 6 not in families:
+        families.append(6)
+    # RFC 4193 wants 40 random bits after fd; the name gives the same ones each time.
+    digest = hashlib.sha256(draft.name.encode()).hexdigest()
+    site = f"fd{digest[:2]}:{digest[2:6]}:{digest[6:10]}"
+    derived = {4: _DEFAULTS[which], 6: f"{site}::/52" if which == "pods" else f"{site}:f000::/112"}
+    return [*given, *(ip_network(derived[family]) for family in families[len(given) :])]
+
+
+def problems(draft: Draft) -> Iterator[str]:
+    for check in (_backend, _cni, _needs_subnet6, _families, _pod_room, _service_room):
+        yield from attempt(check, draft)
+    wide = [*attempt(_subnets, draft), *attempt(_inner, draft, "pods"), *attempt(_inner, draft, "services")]
+    yield from _overlaps(wide, "node, pod and service ranges must be apart, so change one of the two")
+    inside = []
+    for claim in _claims(draft):
+        faults = list(attempt(_outside, draft, claim))
+        yield from faults
+        inside += [] if faults else [claim]
+    yield from _overlaps(inside, "each needs addresses of its own, so move one of the two")
+    cards = list(chain.from_iterable(attempt(_card_claims, draft, name) for name in attempt(_pool_names, draft)))
+    yield from _overlaps(cards, "each card needs an address of its own, so move one of the two")
+    for card in cards:
+        yield from _overlaps([*wide, card], "give the card a network of its own", only=card)
+
+
+def _backend(draft: Draft) -> Iterator[str]:
+    network = draft.config.network
+    if draft.backend == "docker":
+        for key, value in (("bridge", network.bridge), ("vlan", network.vlan)):
+            if value:
+                yield f"network.{key}: {value} has no effect on docker, which makes its own network; remove it"
+    elif draft.backend == "libvirt" and network.vlan and not network.bridge:
+        yield f"network.vlan: {network.vlan} has no effect on a NAT network; set network.bridge, or remove it"
+
+
+def _cni(draft: Draft) -> Iterator[str]:
+    network = draft.config.network
+    if network.cni == "bridge" and draft.distribution == "talos":
+        yield "network.cni: bridge works with kubeadm only; use cilium or none"
+    if network.load_balancers and (network.cni != "cilium" or draft.distribution == "none"):
+        yield "network.loadBalancers: only Cilium hands these out, and it is not installed; remove them, or use Cilium"
+
+
+def _needs_subnet6(draft: Draft) -> Iterator[str]:
+    network = draft.config.network
+    if not network.subnet6:
+        for key, given in (("pods", network.pods), ("services", network.services)):
+            for each in given:
+                if each.version == 6:
+                    yield f"network.{key}: {each} is IPv6, and the nodes have no such address; set network.subnet6"
+
+
+def _families(draft: Draft) -> Iterator[str]:
+    found = {which: ranges(draft, which) for which in _DEFAULTS}
+    families = {which: [each.version for each in found[which]] for which in found}
+    listed = {which: ", ".join(map(str, found[which][:4])) for which in found}
+    repeated = [which for which in found if len(set(families[which])) < len(families[which])]
+    for which in repeated:
+        if getattr(draft.config.network, which):
+            yield f"network.{which}: {listed[which]} repeat a family; give at most one IPv4 and one IPv6 range"
+    if not repeated and families["pods"] != families["services"]:
+        yield (
+            f"network.services: {listed['services']} do not match the families of network.pods ({listed['pods']}); "
+            "list the same families, in the same order"
+        )
+
+
+def _pod_room(draft: Draft) -> Iterator[str]:
+    masks = draft.config.network.node_mask
+    for pods in ranges(draft, "pods") if draft.distribution != "none" else ():
+        mask, key = masks.ipv4 if pods.version == 4 else masks.ipv6, f"network.nodeMask.ipv{pods.version}"
+        bits = mask - pods.prefixlen
+        if not 0 <= bits <= _MAX_MASK_BITS:
+            longest = min(pods.prefixlen + _MAX_MASK_BITS, pods.max_prefixlen - 2)
+            fix = (
+                f"use a mask from {pods.prefixlen + 1} to {longest}" if pods.prefixlen < longest else "widen the range"
+            )
+            yield f"{key}: {mask} cannot split the pod range {pods}; {fix}"
+        elif 2**bits < (nodes := draft.count("worker") + draft.count("control-plane")):
+            yield (
+                f"network.pods: {pods} has room for {2**bits} nodes at /{mask} each, not {nodes}; "
+                f"use a /{mask - (nodes - 1).bit_length()} or wider, or raise {key}"
+            )
+
+
+def _service_room(draft: Draft) -> Iterator[str]:
+    for each in ranges(draft, "services"):
+        widest, narrowest = each.max_prefixlen - _MAX_SERVICE_BITS, each.max_prefixlen - 4
+        if not widest <= each.prefixlen <= narrowest:
+            yield f"network.services: {each} is a size that Kubernetes refuses; use from /{widest} to /{narrowest}"
+
+
+def _subnets(draft: Draft) -> Iterator[Claim]:
+    yield Claim("network.subnet", Span.of(draft.config.network.subnet))
+    if subnet6 := draft.config.network.subnet6:
+        yield Claim("network.subnet6", Span.of(subnet6))
+
+
+def _inner(draft: Draft, which: str) -> Iterator[Claim]:
+    for each in ranges(draft, which) if draft.distribution != "none" else ():
+        default = "" if each in getattr(draft.config.network, which) else " (the default)"
+        yield Claim(f"network.{which}", Span.of(each)._replace(text=f"{each}{default}"))
+
+
+def _run(first: AnyAddress, count: int = 1) -> Span:
+    last = type(first)(min(int(first) + count - 1, 2**first.max_prefixlen - 1))
+    return Span(first, last, f"{first}-{last}" if count > 1 else str(first))
+
+
+def _pool_names(draft: Draft) -> list[str]:
+    return list(draft.config.pools)
+
+
+def _claims(draft: Draft) -> Iterator[Claim]:
+    for key in ("gateway", "vip"):
+        yield from attempt(_single, draft, key)
+    yield from attempt(_gateway6_claim, draft)
+    for name in attempt(_pool_names, draft):
+        yield from attempt(_pool_claims, draft, name)
+    yield from attempt(lambda: [Claim("network.loadBalancers", span) for span in draft.config.network.load_balancers])
+
+
+def _single(draft: Draft, key: str) -> Iterator[Claim]:
+    if address := getattr(draft.config.network, key):
+        yield Claim(f"network.{key}", _run(address))
+
+
+def _gateway6(draft: Draft) -> IPv6Address | None:
+    network = draft.config.network
+    if network.subnet6 and not network.gateway6 and not _bridge(draft):
+        return network.subnet6.network_address + 1
+    return network.gateway6
+
+
+def _gateway6_claim(draft: Draft) -> Iterator[Claim]:
+    if (gateway := _gateway6(draft)) and not (gateway.is_link_local and draft.config.network.subnet6):
+        yield Claim("network.gateway6", _run(gateway))
+
+
+def _stretches(draft: Draft, name: str, first: AnyAddress) -> Iterator[Span]:
+    """The pool's addresses. An absent node's is free for others."""
+    numbers = set(draft.numbers(name))
+    starts = sorted(n for n in numbers if n - 1 not in numbers)
+    ends = sorted(n for n in numbers if n + 1 not in numbers)
+    for start, end in zip(starts, ends, strict=True):
+        yield _run(_run(first, start).last, end - start + 1)
+
+
+def _pool_claims(draft: Draft, name: str) -> Iterator[Claim]:
+    pool = draft.config.pools[name]
+    spans = list(attempt(_stretches, draft, name, pool.first_address))
+    # With a bad count, the first address can still be checked.
+    for span in spans if spans or "count" in vars(pool) else [_run(pool.first_address)]:
+        yield Claim(f"pools.{name}.firstAddress", span)
+    if first6 := pool.first_address6 or draft.first_address6(pool):
+        for span in _stretches(draft, name, first6):
+            text = span.text if pool.first_address6 else f"{span.text} (the default)"
+            yield Claim(f"pools.{name}.firstAddress6", span._replace(text=text))
+
+
+def _card_claims(draft: Draft, name: str) -> Iterator[Claim]:
+    for index, nic in enumerate(draft.config.pools[name].nics):
+        for span in _stretches(draft, name, nic.first_address.ip) if nic.first_address else ():
+            yield Claim(f"pools.{name}.nics[{index}].firstAddress", span)
+
+
+def _outside(draft: Draft, claim: Claim) -> Iterator[str]:
+    key, span = claim
+    subnet = draft.config.network.subnet if span.first.version == 4 else draft.config.network.subnet6
+    if not subnet:
+        yield f"{key}: {span.text} is IPv6, and there is no IPv6 network; set network.subnet6, or remove it"
+    elif span.first not in subnet:
+        yield f"{key}: {span.text} is outside the subnet {subnet}; pick from inside it"
+    elif span.last not in subnet:
+        yield f"{key}: {span.text} runs past the end of the subnet {subnet}; start lower, or take fewer"
+    elif "/" in span.text:
+        return  # Cilium leaves out the two ends of a CIDR block
+    elif span.first == subnet.network_address or (subnet.version == 4 and span.last == subnet.broadcast_address):
+        yield f"{key}: {span.text} takes the network or broadcast address of {subnet}; keep clear of both ends"
+
+
+def _overlaps(claims: list[Claim], fix: str, only: Claim | None = None) -> Iterator[str]:
+    """Each claim against the first earlier one that it meets."""
+    for index, claim in enumerate(claims):
+        other = next((each for each in claims[:index] if each.span.overlaps(claim.span)), None)
+        if other and only in (None, claim):
+            yield f"{claim.key}: {claim.span.text} overlaps {other.key} ({other.span.text}); {fix}"
+
+
+def _bridge(draft: Draft) -> str | None:
+    return draft.config.network.bridge or ("vmbr0" if draft.backend == "proxmox" else None)
+
+
+def build(draft: Draft) -> Network:
+    given, kubernetes, gateway6 = draft.config.network, draft.distribution != "none", _gateway6(draft)
+    return Network(
+        cni=given.cni if kubernetes else "none",
+        subnet=str(given.subnet),
+        gateway=str(given.gateway),
+        subnet6=str(given.subnet6) if given.subnet6 else None,
+        gateway6=str(gateway6) if gateway6 else None,
+        vip=str(given.vip) if given.vip and kubernetes else None,
+        pods=tuple(map(str, ranges(draft, "pods"))),
+        services=tuple(map(str, ranges(draft, "services"))),
+        node_mask4=given.node_mask.ipv4,
+        node_mask6=given.node_mask.ipv6,
+        load_balancers=tuple(span.text for span in given.load_balancers),
+        bridge=_bridge(draft),
+        vlan=given.vlan,
+        mtu=given.mtu,
+        dns=tuple(dict.fromkeys(map(str, given.dns or [given.gateway]))),
+        domain=given.domain,
+    )

@@ -1,0 +1,162 @@
+"""Spells out every node. All that a node gets follows from its name and its own pool, never from another pool."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from kubewright.model import birth, talos_images
+from kubewright.model.config.cluster import PoolTalos
+from kubewright.model.config.machines import NodeConfig, PoolConfig
+from kubewright.model.plan import Bandwidth, Device, Disk, Network, Nic, Node, NodeTalos, Proxmox, Taint
+from kubewright.model.planner import cluster
+from kubewright.model.planner.draft import Draft
+
+REGION, ZONE = "topology.kubernetes.io/region", "topology.kubernetes.io/zone"
+CONTROL_PLANE_TAINT = Taint(key="node-role.kubernetes.io/control-plane", effect="NoSchedule")
+
+
+def mac(cluster_name: str, node: str, card: int = 0) -> str:
+    digest = hashlib.sha256(f"{cluster_name}/{node}/{card}".encode()).digest()
+    return (b"\x02" + digest[:5]).hex(":").upper()  # 02: unicast, locally administered
+
+
+def first_vm_id(draft: Draft, pool: PoolConfig) -> int:
+    """Three digits for the cluster, then the address: ids are apart wherever addresses are."""
+    thousands = 100 + int.from_bytes(hashlib.sha256(draft.name.encode()).digest()[:4]) % 900
+    return pool.first_vm_id or thousands * 1000 + draft.offset(pool)
+
+
+def build(draft: Draft, network: Network, proxmox: Proxmox | None) -> tuple[Node, ...]:
+    pools = draft.config.pools
+    before = {node.name: node for node in draft.previous.nodes} if draft.previous else {}
+    held = {name: before[name] for name in draft.config.rollout.hold if name in before}
+    allowed = draft.config.cluster.schedule_on_control_planes
+    reserved = draft.distribution != "none" and not (draft.count("worker") == 0 if allowed is None else allowed)
+    nodes = []
+    for name in sorted(pools):
+        for node in _pool(draft, name, before, reserved):
+            nodes.append(held.get(node.name) or node.model_copy(update={"birth": birth.digest(node, network, proxmox)}))
+    return tuple(sorted(nodes, key=lambda node: not node.is_control_plane))
+
+
+def _pool(draft: Draft, pool_name: str, before: dict[str, Node], reserved: bool) -> Iterator[Node]:
+    pool, proxmox = draft.config.pools[pool_name], draft.config.proxmox
+    shared = _shared(draft, pool, reserved)
+    names = {number: draft.node_name(pool_name, number) for number in draft.numbers(pool_name)}
+    hosts = _place(draft, pool, names, before)
+    first6, plain, region = draft.first_address6(pool), NodeConfig(), cluster.region(draft)
+    for number, name in names.items():
+        own, host, step = pool.nodes.get(name, plain), hosts.get(name), number - 1
+        vm_id = first_vm_id(draft, pool) + step if proxmox else None
+        in_cluster = proxmox and draft.distribution != "none"
+        topology = {REGION: region, ZONE: str(host)} if in_cluster else {}
+        yield Node(
+            name=name,
+            pool=pool_name,
+            generation=own.generation,
+            birth="",
+            address=str(pool.first_address + step),
+            address6=str(first6 + step) if first6 else None,
+            mac=own.mac or mac(draft.name, name),
+            host=host,
+            vm_id=vm_id,
+            datastore=own.datastore or pool.datastore or proxmox.datastore if proxmox else None,
+            nics=tuple(_nics(draft, pool, name, step)),
+            labels=dict(sorted((pool.labels | topology).items())),
+            provider_id=f"proxmox://{region}/{vm_id}" if in_cluster else None,
+            **shared,
+        )
+
+
+def _shared(draft: Draft, pool: PoolConfig, reserved: bool) -> dict[str, Any]:
+    """What all of a pool's nodes have alike."""
+    profile, given = draft.profile(pool), draft.config.cluster
+    taints = [Taint(key=taint.key, value=taint.value, effect=taint.effect) for taint in pool.taints]
+    has_own = any((each.key, each.effect) == (CONTROL_PLANE_TAINT.key, "NoSchedule") for each in taints)
+    if reserved and pool.role == "control-plane" and not has_own:
+        taints.append(CONTROL_PLANE_TAINT)
+    limit = pool.bandwidth or profile.bandwidth
+    limited = limit and (limit.inbound or limit.outbound)
+    talos = image = None
+    if given.talos:
+        own, factory = pool.talos or PoolTalos(), given.talos.factory.rstrip("/")
+        extensions = sorted({*given.talos.extensions, *own.extensions})
+        schematic = talos_images.schematic(extensions)
+        schematic_id = talos_images.schematic_id(schematic)
+        image = talos_images.boot_image(factory, schematic_id, given.talos.version)
+        talos = NodeTalos(
+            version=given.talos.version,
+            extensions=tuple(extensions),
+            patches=(*given.talos.patches, *own.patches),
+            schematic=schematic,
+            schematic_id=schematic_id,
+            installer=talos_images.installer(factory, schematic_id, given.talos.version),
+        )
+    return {
+        "role": pool.role,
+        "cpu": pool.cpu or profile.cpu,
+        "memory_mib": pool.memory or profile.memory,
+        "disk_gib": pool.disk or profile.disk,
+        "disks": tuple(
+            Disk(name=name, size_gib=disk.size, mount=disk.mount) for name, disk in sorted(pool.disks.items())
+        ),
+        "devices": tuple(Device(mapping=device.mapping, address=device.address) for device in pool.devices),
+        "bandwidth": Bandwidth(inbound_mbit=limit.inbound, outbound_mbit=limit.outbound) if limit and limited else None,
+        "taints": tuple(sorted(taints, key=lambda taint: (taint.key, taint.effect))),
+        "kubernetes_version": given.kubernetes_version if draft.distribution != "none" else None,
+        "image": cluster.image(given.image) if given.image else image,
+        "talos": talos,
+    }
+
+
+def _nics(draft: Draft, pool: PoolConfig, node: str, step: int) -> Iterator[Nic]:
+    for card, nic in enumerate(pool.nics, 1):
+        first = nic.first_address
+        address = f"{first.ip + step}/{first.network.prefixlen}" if first else None
+        yield Nic(bridge=nic.bridge, mac=mac(draft.name, node, card), vlan=nic.vlan, mtu=nic.mtu, address=address)
+
+
+def _place(draft: Draft, pool: PoolConfig, names: dict[int, str], before: dict[str, Node]) -> dict[str, str]:
+    """A node keeps its host while the pool may use it. A new one goes where the pool has fewest."""
+    hosts = list(dict.fromkeys(pool.hosts)) or draft.hosts
+    placed = {}
+    for name in names.values() if hosts else ():
+        was = before[name].host if name in before else None
+        if name in pool.nodes and (pinned := pool.nodes[name].host):
+            placed[name] = pinned
+        elif was and (was in hosts or name in draft.config.rollout.hold):
+            placed[name] = was
+    load = Counter(placed.values())
+    for number, name in names.items() if hosts else ():
+        if name not in placed:
+            turn = (number - 1) % len(hosts)
+            placed[name] = min(hosts[turn:] + hosts[:turn], key=load.__getitem__)
+            load[placed[name]] += 1
+    return placed
+
+
+def clashes(draft: Draft, nodes: Sequence[Node]) -> Iterator[str]:
+    """What only shows once the nodes are placed, and the held ones have their old records back."""
+    hold = set(draft.config.rollout.hold)
+    owners: dict[str, Node] = {}
+    for node in nodes:
+        takes = {
+            f"nodes.{node.name}.mac": [f"the MAC address {node.mac}"],
+            "firstAddress": [f"the address {node.address}"],
+            "firstAddress6": [f"the address {node.address6}"] if node.address6 else [],
+            "firstVmId": [f"the VM id {node.vm_id}"] if node.vm_id else [],
+            "devices": [f"the device {each.address} of {node.host}" for each in node.devices if each.address],
+        }
+        for key, things in takes.items():
+            for thing in things:
+                if other := owners.get(thing):
+                    held = " (a held node keeps what it had)" if hold & {node.name, other.name} else ""
+                    yield f"pools.{node.pool}.{key}: {node.name} and {other.name} both get {thing}{held}; change one"
+                owners[thing] = node
+    used = sorted({node.host for node in nodes if node.host})
+    if draft.config.libvirt:
+        if len(used) > 1 and not draft.config.network.bridge:
+            yield f"network.bridge: is missing, and a NAT network cannot span {', '.join(used)}; name a shared bridge"
+        for host in set(used) - set(draft.hosts):
+            yield f"libvirt.hosts: {host} is missing, and a held node is still on it; put it back"

@@ -1,0 +1,30 @@
+"""Which versions exist, and which go together."""
+
+import re
+
+Minor = tuple[int, int]
+
+# From Talos's pkg/machinery/compatibility: the oldest and newest Kubernetes for each Talos.
+# The machine config is written with the network documents that came with 1.12.
+TALOS_KUBERNETES: dict[Minor, tuple[Minor, Minor]] = {
+    (1, 12): ((1, 30), (1, 35)),
+    (1, 13): ((1, 31), (1, 36)),
+    (1, 14): ((1, 32), (1, 37)),
+}
+OLDEST_KUBEADM: Minor = (1, 31)  # the first that reads kubeadm.k8s.io/v1beta4
+KUBELET_SKEW = 3  # minors that a kubelet may lag behind the API server
+
+
+def minor(version: str) -> Minor:
+    first, second, _ = version.split(".", 2)
+    return int(first), int(second)
+
+
+def dotted(version: Minor) -> str:
+    return f"{version[0]}.{version[1]}"
+
+
+def order(version: str) -> tuple[list[int], str, list[int]]:
+    """A sort key under which a release comes after its candidates."""
+    release, _, early = version.partition("-")
+    return [int(part) for part in release.split(".")], early[:1] or "z", [int(n) for n in re.findall(r"\d+", early)]
