@@ -52,6 +52,7 @@ test-all: lint test-tools ## The same, with the slow tests
 
 test-tools: $(INSTALLED)
 	@$(SETUP) --tests
+	@$(VENV) -m tests.addons.charts
 
 $(INSTALLED): pyproject.toml requirements.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'

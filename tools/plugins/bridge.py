@@ -36,7 +36,7 @@ TYPES = {
 
 # Blocks that a wrapper flattens: its name for the object -> the bridge's for a list of one. The state keeps the
 # wrapper's shape, or a stack that moves to the released plugin would have its certificate authorities replaced.
-FLATTENED = {"tls": {"subject": "subjects"}}
+FLATTENED = {"tls": {"subject": "subjects"}, "libvirt": {"xml": "xmls"}}
 
 # Describes the state in the bridge's shape. Both the bridge and the wrapper can do without it.
 SHAPE_RECORD = "__pulumi_raw_state_delta"
@@ -117,7 +117,7 @@ def _forwarder(call: Callable[[Any], Any], flattened: dict[str, str]) -> wire.Ha
             response = call(request)
         except grpc.RpcError as error:
             # The trailer carries the partial state of a failed create.
-            context.set_trailing_metadata(tuple((key, value) for key, value in error.trailing_metadata()))
+            context.set_trailing_metadata(tuple((item.key, item.value) for item in error.trailing_metadata() or ()))
             context.abort(error.code(), error.details() or "")
         from_bridge(response, flattened)
         return response

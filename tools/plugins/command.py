@@ -100,8 +100,12 @@ class Command(Resource):
     def preview(self, call: Call) -> Properties:
         return call.news | dict.fromkeys(STREAMS, UNKNOWN)
 
+    def preview_id(self, call: Call) -> str:
+        # Known in a preview, and then different in the update.
+        return call.name + secrets.token_hex(4)
+
     def create(self, call: Call) -> tuple[str, Properties]:
-        return call.name + secrets.token_hex(4), call.news | _run(call, call.news.get("create"), call.news)
+        return self.preview_id(call), call.news | _run(call, call.news.get("create"), call.news)
 
     def update(self, call: Call) -> Properties:
         return call.news | _run(call, call.news.get("update", call.news.get("create")), call.news)

@@ -94,6 +94,10 @@ class Resource:
     def preview(self, call: Call) -> Properties:
         return {key: call.state.get(key, UNKNOWN) for key in self.computed} | call.news
 
+    def preview_id(self, call: Call) -> str:
+        """The id in the preview of a create. Empty means unknown."""
+        return ""
+
     def create(self, call: Call) -> tuple[str, Properties]:
         raise Failure("the stand-in does not model creating this resource")
 
@@ -198,7 +202,7 @@ class _Provider:
 
     def create(self, request: provider_pb2.CreateRequest, context: grpc.ServicerContext) -> provider_pb2.CreateResponse:
         resource, call = self._resource(request.urn), self._call(request, context, news=request.properties)
-        id, state = ("", resource.preview(call)) if request.preview else resource.create(call)
+        id, state = (resource.preview_id(call), resource.preview(call)) if request.preview else resource.create(call)
         return provider_pb2.CreateResponse(id=id, properties=encode(state, request.properties))
 
     def read(self, request: provider_pb2.ReadRequest, context: grpc.ServicerContext) -> provider_pb2.ReadResponse:

@@ -85,7 +85,7 @@ def encode(properties: Properties, secret_like: Struct) -> Struct:
 
 def listen(handlers: Mapping[str, Handler], *, stop: Callable[[], None], alive: Callable[[], bool]) -> NoReturn:
     """Serve the engine until it stops this plugin, dies, or `alive` turns false. Then call `stop` and exit."""
-    methods = {
+    methods: dict[str, grpc.RpcMethodHandler[Any, Any]] = {
         name: grpc.unary_unary_rpc_method_handler(
             handler,
             GetMessageClass(SERVICE.methods_by_name[name].input_type).FromString,

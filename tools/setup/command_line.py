@@ -7,9 +7,9 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
-from importlib import import_module
 from pathlib import Path
 
+from kubewright.tools import node_image
 from kubewright.tools.setup import debian, docker, environment, needs, plugins, programs, stack, versions
 from kubewright.tools.setup.console import say
 from kubewright.tools.setup.errors import SetupError
@@ -49,20 +49,17 @@ def parser() -> argparse.ArgumentParser:
     return result
 
 
-def _node_image(action: str, version: str) -> None:
-    getattr(import_module("kubewright.tools.node_image"), action)(version)
+def _containers(version: str) -> None:
+    docker.ensure()
+    node_image.ensure(version)
 
 
 def _stack_jobs(wanted: needs.Needs) -> dict[str, Job]:
-    def containers() -> None:
-        docker.ensure()
-        _node_image("ensure", wanted.kubernetes_version)
-
     jobs: dict[str, Job] = {f"{name} plugin": partial(plugins.install, "stacks", name) for name in wanted.plugins}
     if wanted.talos:
         jobs["talosctl"] = programs.talosctl
-    if wanted.docker:
-        jobs["node image"] = containers
+    if wanted.node_image:
+        jobs["node image"] = partial(_containers, wanted.node_image)
     return jobs
 
 
@@ -73,7 +70,7 @@ def _test_jobs() -> dict[str, Job]:
 
     return {
         **{f"{name} plugin for tests": partial(plugins.install, "tests", name) for name in plugins.NAMES},
-        **{f"node image {each}": partial(_node_image, "prepare", each) for each in versions.TESTED_KUBERNETES},
+        **{f"node image {each}": partial(node_image.prepare, each) for each in versions.TESTED_KUBERNETES},
         "talosctl": programs.talosctl,
         "helm": programs.helm,
         "actionlint": programs.actionlint,

@@ -8,6 +8,8 @@ from kubewright.tools.setup import cache, layout, versions
 from kubewright.tools.setup.layout import Audience
 from kubewright.tools.setup.store import Store
 
+NO_DOWNLOADS = {"PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION": "true"}
+
 
 def _tools(audience: Audience) -> dict[str, str]:
     # The project file names no virtual environment, so Pulumi takes the first python3 on PATH.
@@ -23,7 +25,7 @@ def _tools(audience: Audience) -> dict[str, str]:
 
 def tools() -> dict[str, str]:
     """For tests, to lay over os.environ. Stand-ins serve for the hypervisors' plugins here."""
-    return _tools("tests") | {"PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION": "true"}
+    return _tools("tests") | NO_DOWNLOADS
 
 
 def state(project: Path) -> dict[str, str]:
@@ -34,8 +36,11 @@ def state(project: Path) -> dict[str, str]:
 def shell(project: Path) -> dict[str, str]:
     """For a user's shell."""
     store = Store(project)
+    # At every run Pulumi tries to download the plugin of each installed SDK, used or not, and waits for it to fail.
+    out_of_reach = layout.plugin_origin("stacks", "command") != "released"
     return (
         _tools("stacks")
+        | (NO_DOWNLOADS if out_of_reach else {})
         | store.variables()
         | {"KUBECONFIG": str(store.folder / "kubeconfig"), "TALOSCONFIG": str(store.folder / "talosconfig")}
     )

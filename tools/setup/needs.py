@@ -1,33 +1,57 @@
-"""What a stack file needs installed."""
+"""What a stack file needs installed. A bad file is refused here, before minutes go into installing."""
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-import yaml
-
-from kubewright.tools.setup import versions
+from kubewright.model.errors import ConfigError
+from kubewright.model.load import SealedConfigError, parse, read_stack_file
+from kubewright.tools import node_image
 from kubewright.tools.setup.errors import SetupError
+
+HYPERVISOR_PLUGINS = {"proxmox": ("proxmoxve",), "libvirt": ("libvirt",), "docker": ()}
+EVERY_STACKS_PLUGINS = ("command", "tls")
 
 
 @dataclass(frozen=True)
 class Needs:
-    plugins: tuple[str, ...] = ("command", "tls")
+    plugins: tuple[str, ...] = EVERY_STACKS_PLUGINS
     talos: bool = False
-    docker: bool = False
-    kubernetes_version: str = versions.KUBECTL
+    node_image: str | None = None
+    """The Kubernetes version of the Docker image, if the machines are containers."""
+
+
+def _needs(backend: str, *, charts: bool, talos: bool, version: str | None) -> Needs:
+    image = (version or node_image.VERSIONS[-1]) if backend == "docker" else None
+    if image and image not in node_image.VERSIONS:
+        offer = ", ".join(node_image.VERSIONS)
+        raise ConfigError([f"cluster.kubernetesVersion: there is no Docker node image for {image}; use one of {offer}"])
+    plugins = (*EVERY_STACKS_PLUGINS, *HYPERVISOR_PLUGINS[backend], *(["kubernetes"] if charts else []))
+    return Needs(plugins, talos, image)
+
+
+def _of_config(config: dict[str, Any], name: str) -> Needs:
+    try:
+        plan = parse(config, name)
+    except SealedConfigError:
+        # Only Pulumi can read the encrypted values, so install all that this back end could need.
+        backend = next(each for each in HYPERVISOR_PLUGINS if f"kubewright:{each}" in config)
+        return _needs(backend, charts=True, talos=backend != "docker", version=None)
+    charts, talos = bool(plan.addons.releases()), plan.distribution == "talos"
+    return _needs(plan.backend, charts=charts, talos=talos, version=plan.kubernetes_version)
 
 
 def of_stack(project: Path, name: str) -> Needs:
     path = project / f"Pulumi.{name}.yaml"
+    if not (project / "Pulumi.yaml").exists():
+        raise SetupError(f"there is no Pulumi.yaml in {project}; run set-up in your Pulumi project's folder")
     if not path.exists():
-        raise SetupError(f"there is no {path.name}")
-    config = {key.partition(":")[2]: value for key, value in yaml.safe_load(path.read_text())["config"].items()}
-    cluster = config["cluster"]
-    charts = config.get("addons") or config["network"].get("cni", "cilium") == "cilium"
-    extra = {"kubernetes": charts, "proxmoxve": "proxmox" in config, "libvirt": "libvirt" in config}
-    return Needs(
-        plugins=("command", "tls", *(name for name in extra if extra[name])),
-        talos=cluster["distribution"] == "talos",
-        docker="docker" in config,
-        kubernetes_version=cluster.get("kubernetesVersion", versions.KUBECTL),
-    )
+        others = sorted(file.stem.removeprefix("Pulumi.") for file in project.glob("Pulumi.*.yaml"))
+        choice = f", or choose one of {', '.join(others)}" if others else ""
+        raise SetupError(f"there is no {path.name}; write it{choice}")
+    try:
+        return _of_config(read_stack_file(path.read_text(encoding="utf-8-sig")), name)
+    except UnicodeDecodeError:
+        raise SetupError(f"{path.name} is not UTF-8 text") from None
+    except ConfigError as error:
+        raise SetupError(f"{path.name} is not valid:\n{error}") from None

@@ -32,7 +32,7 @@ def _fits(salt: str, passphrase: str) -> bool:
 
 
 def drop_foreign_salt(store: Store, name: str) -> None:
-    """Pulumi writes its salt into the stack file. Once committed, it locks out every checkout with another passphrase."""
+    """Pulumi writes its salt into the stack file. Once committed, it locks out checkouts with another passphrase."""
     path = store.project / f"Pulumi.{name}.yaml"
     text = path.read_text()
     salt = SALT_LINE.search(text)
