@@ -1,0 +1,92 @@
+"""One node's Talos API."""
+
+import json
+import socket
+from typing import Any, Literal
+
+from kubewright.model.identity import Identity
+from kubewright.operations.certificates import issue_client
+from kubewright.operations.distributions.talos.bundle import encode, os_authority
+from kubewright.operations.distributions.talos.talosctl import Failure, File, as_yaml, talosctl
+
+PORT = 50000
+_QUICK = 10
+
+
+def talosconfig(identity: Identity) -> File:
+    authority = os_authority(identity)
+    certificate, key = issue_client(authority, "kubewright", ["os:admin"])
+    context = {"ca": encode(authority.certificate), "crt": encode(certificate), "key": encode(key)}
+    return File(as_yaml({"context": "step", "contexts": {"step": context}}), "--talosconfig=")
+
+
+class Api:
+    """Always at the node's own address: the VIP moves, and is absent until etcd runs."""
+
+    def __init__(self, address: str, credentials: File) -> None:
+        self.address = address
+        self._credentials = credentials
+
+    def listens(self) -> bool:
+        try:
+            socket.create_connection((self.address, PORT), timeout=2).close()
+        except OSError:
+            return False
+        return True
+
+    def call(self, *arguments: str | File, timeout: float = 60) -> str:
+        target = [f"--endpoints={self.address}", f"--nodes={self.address}"]
+        return talosctl([*arguments, self._credentials, *target], timeout)
+
+    def get(self, kind: str, *flags: str) -> dict[str, Any]:
+        """The specs of one kind of resource, by id."""
+        text = self.call("get", kind, "--output=json", *flags, timeout=_QUICK).strip()
+        specs = {}
+        while text:
+            resource, end = json.JSONDecoder().raw_decode(text)
+            specs[str(resource["metadata"]["id"])] = resource["spec"]
+            text = text[end:].lstrip()
+        return specs
+
+    def status(self) -> dict[str, Any]:
+        return dict(self.get("machinestatus").get("machine", {}))
+
+    def version(self) -> str:
+        tag: str = json.loads(self.call("version", "--json", timeout=_QUICK))["version"]["tag"]
+        return tag.removeprefix("v")
+
+    def boot_id(self) -> str:
+        return self.call("read", "/proc/sys/kernel/random/boot_id", timeout=_QUICK).strip()
+
+    def entries(self, folder: str) -> set[str]:
+        """What a folder holds. One that cannot be read is a Failure, never empty."""
+        rows = [line.split() for line in self.call("list", folder, timeout=_QUICK).splitlines()]
+        names = {row[-1] for row in rows if row and row != ["NODE", "NAME"]}
+        if "." not in names:
+            raise Failure(f"{folder} cannot be listed")
+        return names - {"."}
+
+    def apply(self, config: str, mode: Literal["no-reboot", "staged"], *flags: str) -> None:
+        """Never in talosctl's default mode, which reboots the node at once if it sees fit."""
+        self.call("apply-config", File(config, "--file="), f"--mode={mode}", *flags)
+
+    def needs_reboot_for(self, config: str) -> bool:
+        """The node's own verdict. A config that it would refuse altogether is a Failure."""
+        try:
+            self.apply(config, "no-reboot", "--dry-run")
+        except Failure as failure:
+            if "immediate mode" not in str(failure):
+                raise
+            return True
+        return False
+
+    def maintenance_macs(self) -> set[str] | None:
+        """The node's MAC addresses if it has no config yet; only then does it answer a client with no certificate."""
+        try:
+            links = self.get("links", "--insecure")
+        except Failure:
+            return None
+        return {link.get("hardwareAddr", "") for link in links.values()}
+
+    def give_first_config(self, config: str) -> None:
+        self.call("apply-config", File(config, "--file="), "--insecure")

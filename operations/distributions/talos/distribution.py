@@ -1,0 +1,221 @@
+"""What the steps ask of a distribution, done with Talos."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+from typing import TypeVar
+
+from kubewright.model.errors import KubewrightError, NodeError
+from kubewright.model.plan import Node
+from kubewright.operations.distributions.base import Distribution, Presence
+from kubewright.operations.distributions.talos import changes, factory, manifests, preflight
+from kubewright.operations.distributions.talos.api import Api, talosconfig
+from kubewright.operations.distributions.talos.drift import Drift, inspect, installer_reasons
+from kubewright.operations.distributions.talos.machine_config import MachineConfig, render, talos_of
+from kubewright.operations.distributions.talos.presence import IN_SERVICE, presence
+from kubewright.operations.distributions.talos.talosctl import Failure, File
+from kubewright.operations.kube import Kube
+from kubewright.operations.progress import NotYet, redact, say, together, wait
+from kubewright.operations.reports import Finding, Pending
+
+T = TypeVar("T")
+
+
+class Talos(Distribution):
+    def findings(self) -> list[Finding]:
+        return preflight.findings(self.job)
+
+    def announce_image(self, node: Node) -> None:
+        if node.image and (node.image.url or "").startswith(self.plan.talos_factory):
+            factory.submit(self.plan.talos_factory, talos_of(node))
+
+    def probe(self, node: Node) -> Presence:
+        return presence(node, self._api(node))
+
+    def bootstrap(self, node: Node, snapshot: Path | None) -> None:
+        flags = []
+        if snapshot:
+            flags.append(f"--recover-from={snapshot}")
+            # etcd appends a 32-byte hash to a snapshot. A copy of its database has none.
+            if snapshot.stat().st_size % 512 == 0:
+                flags.append("--recover-skip-hash-check")
+
+        def request() -> None:
+            try:
+                self._api(node).call("bootstrap", *flags, timeout=self.plan.rollout.timeout)
+            except Failure as failure:
+                if failure.code == "FailedPrecondition":  # still booting, or the clock is not set yet
+                    raise NotYet(str(failure)) from None
+                if failure.code != "AlreadyExists" or snapshot:
+                    raise
+
+        with self._stage(node, "bootstrap"):
+            self._configure(node)
+            self._wait(node, "Talos to start etcd", request)
+            self._await(node, "etcd's data", Presence.MEMBER)
+
+    def join(self, node: Node, via: Node) -> None:
+        """A node that has its config finds the cluster by itself, at the endpoint."""
+        with self._stage(node, "join"):
+            self._configure(node)
+            self._await(node, "it to join", Presence.MEMBER)
+            if behind := self._wait(node, "its version", lambda: list(installer_reasons(node, self._api(node)))):
+                say(node.name, f"it was created from an older image; the next rollout brings: {', '.join(behind)}")
+
+    def register(self, node: Node) -> None:
+        with self._stage(node, "restarting the kubelet"):
+            self._api(node).call("service", "kubelet", "restart")
+
+    def pending(self, node: Node) -> Pending:
+        with self._stage(node, "comparing with the Plan"):
+            return self._drift(node).pending
+
+    def update(self, node: Node) -> None:
+        """File systems are not grown here: Talos does that only as it boots, so it counts as disruptive."""
+        with self._stage(node, "update"):
+            drift = self._drift(node)
+            if not drift.live_config:
+                return
+            self._api(node).apply(drift.live_config.text, "no-reboot")
+        if node.is_control_plane and drift.active.at("cluster") != drift.live_config.at("cluster"):
+            self.settle([each for each in self.plan.control_planes if self.probe(each) is Presence.MEMBER])
+
+    def upgrade(self, node: Node) -> None:
+        api = self._api(node)
+        with self._stage(node, "upgrade"):
+            self._await(node, "it to boot", Presence.MEMBER)
+            drift = self._drift(node)
+            # Talos first: the old one may refuse a config with the new Kubernetes version.
+            if drift.installer:
+                changes.install(self.job, node, api)
+                self._await(node, "it to boot", Presence.MEMBER)
+                drift = self._drift(node)
+            if drift.reboot:
+                changes.reboot_into(self.job, node, api, drift.wanted)
+                self._await(node, "it to boot", Presence.MEMBER)
+            elif drift.restart:
+                changes.restart_with(self.job, node, api, drift.active, drift.wanted)
+
+    def step_aside(self, node: Node) -> None:
+        """Talos gives up the VIP by a write to its own etcd member, so it must do so before that member is removed.
+
+        Otherwise the address stays dead until a lease runs out, a minute later.
+        """
+        vip, api = self.plan.network.vip, self._api(node)
+        if not vip or not node.is_control_plane or self.probe(node) is not Presence.MEMBER:
+            return
+        others = (each for each in self.plan.control_planes if each.name != node.name)
+        if not any(self.probe(each) is Presence.MEMBER for each in others):
+            return
+
+        def released() -> None:
+            if any(each["address"].partition("/")[0] == vip for each in api.get("addresses").values()):
+                raise NotYet("it still has the address")
+
+        with self._stage(node, "handing over the VIP"):
+            active = self._active_config(node)
+            if (title := f"Layer2VIPConfig {vip}") in active.sections:
+                api.apply(active.without(title).text, "no-reboot")
+                wait(node.name, f"it to give up {vip}", released, self.plan.rollout.health_timeout)
+
+    def step_back(self, node: Node) -> None:
+        if (vip := self.plan.network.vip) and node.is_control_plane:
+            with self._stage(node, "standing for the VIP again"):
+                active, title = self._active_config(node), f"Layer2VIPConfig {vip}"
+                if title in active.sections:
+                    return
+                # From the rendered config, because a user's patch may have changed or removed the document.
+                if document := render(self.plan, node, self.job.identity).sections.get(title):
+                    self._api(node).apply(active.plus(document).text, "no-reboot")
+
+    def reset(self, node: Node) -> None:
+        api = self._api(node)
+
+        def begun() -> None:
+            with suppress(Failure):
+                if api.listens() and api.status().get("stage") in IN_SERVICE:
+                    raise NotYet("it has not begun")
+
+        with self._stage(node, "reset"):
+            if api.maintenance_macs() is not None:
+                return
+            # Not graceful, as the steps have drained it and seen to etcd. Wiping more would leave nothing to boot.
+            wipe = ["--system-labels-to-wipe=STATE", "--system-labels-to-wipe=EPHEMERAL"]
+            api.call("reset", "--graceful=false", "--reboot", "--wait=false", *wipe)
+            self._wait(node, "the reset", begun)
+
+    def settle(self, members: Sequence[Node]) -> None:
+        if control_planes := [node for node in members if node.is_control_plane]:
+            apis = [self._api(node) for node in control_planes]
+            kube = Kube(self.job.identity.kubernetes, [node.address for node in control_planes])
+            with self._stage(control_planes[0], "updating CoreDNS and kube-proxy"):
+                self._wait(control_planes[0], "Talos's manifests", lambda: manifests.bring_in_step(apis, kube))
+
+    def logs(self, node: Node) -> str:
+        api, lines = self._api(node), []
+        if not api.listens():
+            return "its Talos API does not answer; look at the machine's console"
+
+        def tail(service: str) -> list[str]:
+            with suppress(KubewrightError):
+                text = api.call("logs", service, "--tail=6", timeout=10)
+                return [f"{service}: {line.removeprefix(f'{node.address}: ')}" for line in text.splitlines()]
+            return []
+
+        try:
+            status = api.status()
+        except KubewrightError as error:
+            return str(error) if not isinstance(error, Failure) or not api.maintenance_macs() else "it has no config"
+        for each in together(tail, ["machined", "kubelet", *(["etcd"] if node.is_control_plane else [])]):
+            lines += each
+        unmet = status.get("status", {}).get("unmetConditions") or []
+        lines.append("; ".join([f"Talos is {status.get('stage')}", *(each["reason"] for each in unmet)]))
+        return redact("\n".join(lines))
+
+    @cached_property
+    def _talosconfig(self) -> File:
+        return talosconfig(self.job.identity)
+
+    def _api(self, node: Node) -> Api:
+        return Api(node.address, self._talosconfig)
+
+    def _wait(self, node: Node, what: str, condition: Callable[[], T]) -> T:
+        return wait(node.name, what, condition, self.plan.rollout.timeout, interval=1)
+
+    def _await(self, node: Node, what: str, *wanted: Presence) -> None:
+        def reached() -> None:
+            if (found := self.probe(node)) not in wanted:
+                raise NotYet(f"it is {found.value}")
+
+        self._wait(node, what, reached)
+
+    def _patiently(self, node: Node, read: Callable[[], T]) -> T:
+        """The API restarts whenever its certificate changes, as it does when the VIP comes or goes."""
+        return wait(node.name, "its Talos API", read, self.plan.rollout.health_timeout, interval=1)
+
+    def _drift(self, node: Node) -> Drift:
+        return self._patiently(node, lambda: inspect(self.job, node, self._api(node)))
+
+    def _active_config(self, node: Node) -> MachineConfig:
+        return MachineConfig(self._patiently(node, lambda: self._api(node).get("machineconfig"))["v1alpha1"])
+
+    def _configure(self, node: Node) -> None:
+        """Give a node that is no member its config. It may have an older one, from a run that went no further."""
+        api, config = self._api(node), render(self.plan, node, self.job.identity)
+        self._await(node, "it to boot", Presence.BLANK, Presence.MEMBER)
+        if api.maintenance_macs() is not None:
+            api.give_first_config(config.text)
+        elif self.probe(node) is Presence.BLANK and self._active_config(node).differences(config):
+            changes.reboot_into(self.job, node, api, config)
+
+    @contextmanager
+    def _stage(self, node: Node, stage: str) -> Iterator[None]:
+        try:
+            yield
+        except NodeError as error:
+            raise NodeError(error.node, error.stage, error.problem, error.log or self.logs(node)) from None
+        except KubewrightError as error:
+            raise NodeError(
+                node.name, stage, str(error), self.logs(node) if isinstance(error, Failure) else ""
+            ) from None

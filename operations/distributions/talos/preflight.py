@@ -1,0 +1,62 @@
+"""What is wrong with a Talos Plan, as far as that shows before any machine exists."""
+
+import re
+from collections.abc import Iterator
+
+from kubewright.model.errors import KubewrightError
+from kubewright.model.plan import Node
+from kubewright.model.run import Job
+from kubewright.operations.distributions.talos.machine_config import DIALECT, minor, render, talos_of
+from kubewright.operations.distributions.talos.settings import volume_name
+from kubewright.operations.distributions.talos.talosctl import Failure, talosctl
+from kubewright.operations.progress import together
+from kubewright.operations.reports import Finding
+
+_OLDEST = ".".join(map(str, DIALECT))
+_NEWEST = (1, 13)  # 1.14 moves etcd's JSON gateway, which the steps need, off port 2379
+
+
+def findings(job: Job) -> list[Finding]:
+    try:
+        tag = re.search(r"v(\d+\.\d+\.\d+)", talosctl(["version", "--client", "--short"]))
+    except KubewrightError as error:
+        return [Finding("talosctl does not run", str(error))]
+    client = tag[1] if tag else "unknown"
+    if minor(client) < DIALECT:
+        return [Finding(f"talosctl {client} is older than {_OLDEST}", "run `make setup` and `. ./activate`")]
+    # The nodes of a pool differ in their names and addresses only.
+    pools = {node.pool: node for node in reversed(job.plan.nodes)}
+    found = together(lambda node: [*_version(node, client), *_mounts(node), *_config(job, node)], pools.values(), 4)
+    return list(dict.fromkeys(finding for each in reversed(found) for finding in each))
+
+
+def _version(node: Node, client: str) -> Iterator[Finding]:
+    version = talos_of(node).version
+    if minor(version) < DIALECT:
+        yield Finding(f"cluster.talos.version: {version} cannot read the machine config", f"use {_OLDEST} or later")
+    elif minor(version) > _NEWEST:
+        yield Finding(f"cluster.talos.version: {version} is not supported yet", f"use {_OLDEST} or 1.{_NEWEST[1]}")
+    elif minor(version) > minor(client):
+        problem = f"cluster.talos.version: {version} is newer than talosctl {client}"
+        yield Finding(problem, f"patches can use only what Talos {client} knows", blocking=False)
+
+
+def _mounts(node: Node) -> Iterator[Finding]:
+    for disk in node.disks:
+        if not disk.mount or volume_name(disk):
+            continue
+        key, better = f"pools.{node.pool}.disks.{disk.name}.mount", f"/var/mnt/{disk.name}"
+        if not disk.mount.startswith("/var/") or disk.mount.startswith("/var/mnt/"):
+            yield Finding(f"{key}: Talos cannot mount a disk at {disk.mount}", f"use {better}")
+        else:
+            problem = f"{key}: Talos will not grow a file system at {disk.mount} when its disk grows"
+            yield Finding(problem, f"a new disk at {better} would grow", blocking=False)
+
+
+def _config(job: Job, node: Node) -> Iterator[Finding]:
+    try:
+        render(job.plan, node, job.identity).validate()
+    except Failure as failure:
+        patches = f"correct cluster.talos.patches or pools.{node.pool}.talos.patches"
+        fix = patches if talos_of(node).patches else "correct the setting that it names"
+        yield Finding(f"pools.{node.pool}: talosctl refuses the machine config: {failure}", fix)
