@@ -115,6 +115,6 @@ def setting(plan: Plan, name: str, everyone: Mapping[str, Site]) -> Setting:
         "fi",
         write(f"{UNITS}/{_UNIT}", _SERVICE),
         enable(_UNIT),
-        f"systemctl -q is-active {_UNIT} || systemctl start --no-block {_UNIT}",
+        f"systemctl -q is-active {_UNIT} || {{ systemctl daemon-reload; systemctl start --no-block {_UNIT}; }}",
     )
     return Setting("bridge", "routes to pods", script)
