@@ -7,7 +7,7 @@ import hashlib
 import json
 from typing import Any
 
-from kubewright.model.plan import Network, Node, Proxmox
+from kubewright.model.plan import Network, Node, Plan, Proxmox
 
 _WORDS = {
     "address6": "IPv6 address",
@@ -55,11 +55,12 @@ def digest(node: Node, network: Network, proxmox: Proxmox | None) -> str:
     return hashlib.sha256(json.dumps(facts(node, network, proxmox), sort_keys=True).encode()).hexdigest()[:8]
 
 
-def differences(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
-    """Each changed fact, in words."""
+def explain(was: Node, old_plan: Plan, node: Node, new_plan: Plan) -> str:
+    """Why the node's digest differs, in words."""
+    old, new = facts(was, old_plan.network, old_plan.proxmox), facts(node, new_plan.network, new_plan.proxmox)
     found = []
     for name in old | new:
         before, after, words = old.get(name, "none"), new.get(name, "none"), _WORDS.get(name, name)
         if before != after:
             found.append(f"{words} changed" if name in ("disks", "devices", "nics") else f"{words} {before} -> {after}")
-    return found
+    return ", ".join(found) or "network or VM settings changed while it was held"

@@ -11,6 +11,7 @@ from kubewright.model.plan import API_PORT, Docker, Plan, Rollout
 from kubewright.model.planner import addons, cluster, network, nodes, pools
 from kubewright.model.planner.draft import Draft
 from kubewright.model.stack_file import read_stack_file
+from kubewright.model.words import some
 
 __all__ = ["SealedConfigError", "parse", "read_stack_file", "warnings"]
 
@@ -49,6 +50,7 @@ def _build(draft: Draft) -> Plan:
         kubernetes_version=given.kubernetes_version if kubernetes else None,
         endpoint=given.endpoint or f"https://{net.vip or machines[0].address}:{API_PORT}" if kubernetes else None,
         registry_mirrors=dict(sorted(given.registry_mirrors.items())),
+        kubernetes_downloads=given.kubernetes_downloads.rstrip("/"),
         ssh_keys=tuple(dict.fromkeys(given.ssh_keys)),
         cloud_init=given.cloud_init,
         proxmox=proxmox,
@@ -85,11 +87,7 @@ def warnings(plan: Plan) -> list[str]:
     if plan.distribution != "talos" and any(n.image and n.image.url and not n.image.sha256 for n in plan.nodes):
         found.append("cluster.image.sha256: is not set, so the download is not verified; add the checksum")
     if plan.rollout.hold:
-        found.append(f"rollout.hold: no change reaches {_some(plan.rollout.hold)}; release them when you are done")
+        found.append(f"rollout.hold: no change reaches {some(plan.rollout.hold)}; release them when you are done")
     if standing := [node.name for node in plan.nodes if node.name in plan.rollout.allow_data_loss]:
-        found.append(f"rollout.allowDataLoss: any rebuild may wipe {_some(standing)}; remove them when you are done")
+        found.append(f"rollout.allowDataLoss: any rebuild may wipe {some(standing)}; remove them when you are done")
     return found
-
-
-def _some(names: list[str] | tuple[str, ...]) -> str:
-    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")

@@ -88,7 +88,7 @@ Registry = Annotated[
 
 class ImageConfig(Section):
     url: Annotated[str, net.url("https", "http", example="https://example.org/node.qcow2")] | None = Field(
-        None, description="Where to download an uncompressed qcow2 or raw disk image. Give this or `path`."
+        None, description="Where to download a qcow2 or raw disk image; only libvirt unpacks one. Give this or `path`."
     )
     path: Text | None = Field(None, description="A disk image on this machine, relative to the project.")
     sha256: Annotated[str, Kind("checksum", _sha256)] | None = Field(
@@ -139,6 +139,9 @@ class ClusterConfig(Section):
     registry_mirrors: dict[
         Registry, Many[Annotated[str, net.url("https", "http", example="https://mirror.example.org")]]
     ] = Field({}, description="Mirrors to pull through, by registry, such as `docker.io`.")
+    kubernetes_downloads: Annotated[str, net.url("https", "http", example="https://dl.k8s.io/release")] = Field(
+        "https://dl.k8s.io/release", description="Where kubeadm nodes download Kubernetes, or a mirror of it."
+    )
     schedule_on_control_planes: Flag | None = Field(
         None, description="Lets ordinary pods run on control planes. Default: only when there is no worker."
     )

@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Iterator
+from pathlib import PurePosixPath
 from urllib.parse import urlsplit
 
 from kubewright.model.config.cluster import MAX_NODES, ImageConfig
@@ -12,6 +13,7 @@ from kubewright.model.plan import Image, Libvirt, Proxmox
 from kubewright.model.planner.draft import Draft, attempt
 from kubewright.model.versions import OLDEST_KUBEADM, TALOS_KUBERNETES, dotted, minor
 
+_PACKED = (".xz", ".gz", ".zst", ".bz2")  # Proxmox imports none of these
 MAX_NAME = 32  # Cilium's limit for a cluster's name
 
 
@@ -97,7 +99,7 @@ def _image(draft: Draft) -> Iterator[str]:
         yield f"cluster.image: has {'both url and' if image.url else 'neither url nor'} path; give one of the two"
     elif image.path and "://" in image.path:
         yield f"cluster.image.path: {show(image.path)} is a URL; put it under cluster.image.url"
-    elif _source(image).endswith((".xz", ".gz", ".zst", ".bz2", ".zip", ".iso")):
+    elif _source(image).endswith((".zip", ".iso", *(_PACKED if draft.backend == "proxmox" else ()))):
         key = "url" if image.url else "path"
         yield f"cluster.image.{key}: {show(_source(image))} is not a plain disk; use an uncompressed qcow2 or raw image"
     elif image.url and image.url.startswith("http:") and not image.sha256:
@@ -138,7 +140,7 @@ def _source(image: ImageConfig) -> str:
 
 def image(given: ImageConfig) -> Image:
     stem = given.sha256 or hashlib.sha256(str(given.url or given.path).encode()).hexdigest()
-    name = f"kubewright-{stem[:16]}.{'raw' if _source(given).endswith('.raw') else 'qcow2'}"
+    name = f"kubewright-{stem[:16]}.{'raw' if '.raw' in PurePosixPath(_source(given)).suffixes else 'qcow2'}"
     return Image(name=name, url=given.url, path=given.path, sha256=given.sha256, preinstalled=given.preinstalled)
 
 

@@ -1,0 +1,164 @@
+"""Old Plan and new Plan in, consequences out."""
+
+from collections.abc import Iterable, Iterator
+from typing import Literal
+
+from kubewright.model import birth
+from kubewright.model.compare import changed_keys, needs_restart, patched, same
+from kubewright.model.plan import Chart, Frozen, Node, Plan
+from kubewright.model.refusals import refusals
+from kubewright.model.report import describe, markdown
+from kubewright.model.words import size, some
+
+__all__ = ["Change", "changes", "describe", "markdown", "refusals"]
+
+Action = Literal["add", "remove", "update", "restart", "upgrade", "rebuild"]
+_Found = Iterator[tuple[Action, str]]
+_STRONGEST_FIRST: tuple[Action, ...] = ("upgrade", "restart", "update")
+
+
+class Change(Frozen):
+    """What `up` does to one node, or to one add-on."""
+
+    node: str | None = None
+    addon: str | None = None
+    action: Action
+    reason: str
+    data_loss: bool = False  # a data disk is deleted
+
+    @property
+    def subject(self) -> str:
+        return self.node or f"add-on {self.addon}"
+
+
+def changes(old: Plan | None, new: Plan) -> list[Change]:
+    """One Change for each affected node and add-on, in the order in which `up` acts."""
+    before = {node.name: node for node in old.nodes} if old else {}
+    planned = {node.name for node in new.nodes}
+    rebuilt, rolled, added = [], [], []
+    for node in new.nodes:
+        if not old or node.name not in before:
+            where = f" on {node.host}" if node.host else ""
+            added.append(Change(node=node.name, action="add", reason=f"new {node.role} at {node.address}{where}"))
+        elif (was := before[node.name]).birth != node.birth:
+            rebuilt.append(_deletion(was, "rebuild", birth.explain(was, old, node, new)))
+        elif node.name not in new.rollout.hold:
+            found = [*_machine(was, old, node, new), *_system(was, old, node, new), *_talos(was, node)]
+            if found:
+                action, reason = _strongest(found)
+                rolled.append(Change(node=node.name, action=action, reason=reason))
+    removed = [
+        _deletion(node, "remove", f"no longer in the pool {node.pool}")
+        for node in reversed(before.values())
+        if node.name not in planned
+    ]
+    addons = list(_addons(old, new))
+    cni = [change for change in addons if change.addon == "cilium" and change.action != "remove"]
+    rest = [change for change in addons if change not in cni]
+    if not before:
+        return [*added[:1], *cni, *added[1:], *rest]
+    rolled.sort(key=lambda change: change.action != "update")  # live updates go to all nodes first
+    return [*rebuilt, *cni, *rolled, *added, *removed, *rest]
+
+
+def _strongest(found: Iterable[tuple[Action, str]]) -> tuple[Action, str]:
+    ordered = sorted(found, key=lambda each: _STRONGEST_FIRST.index(each[0]))
+    return ordered[0][0], ", ".join(reason for _, reason in ordered)
+
+
+def _deletion(node: Node, action: Action, reason: str) -> Change:
+    if node.disks:
+        reason += "; deletes its data disks: " + ", ".join(f"{disk.name} ({disk.size_gib}Gi)" for disk in node.disks)
+    return Change(node=node.name, action=action, reason=reason, data_loss=bool(node.disks))
+
+
+def _machine(was: Node, old: Plan, node: Node, new: Plan) -> _Found:
+    if was.cpu != node.cpu:
+        yield "restart", f"cpu {was.cpu} -> {node.cpu}"
+    if was.memory_mib != node.memory_mib:
+        yield "restart", f"memory {size(was.memory_mib)} -> {size(node.memory_mib)}"
+    growth: Action = "restart" if node.talos else "update"  # Talos grows a file system only at boot
+    if was.disk_gib != node.disk_gib:
+        yield growth, f"disk {was.disk_gib}Gi -> {node.disk_gib}Gi"
+    for before, after in zip(was.disks, node.disks, strict=True):
+        if before.size_gib != after.size_gib:
+            yield growth, f"disk {after.name} {before.size_gib}Gi -> {after.size_gib}Gi"
+    if was.bandwidth != node.bandwidth:
+        yield "update", "bandwidth limits"
+    if old.network.mtu != new.network.mtu:
+        yield "restart", f"MTU {old.network.mtu or 'default'} -> {new.network.mtu or 'default'}"
+    if old.proxmox and new.proxmox:
+        if old.proxmox.cpu_type != new.proxmox.cpu_type:
+            yield "restart", f"cpuType {old.proxmox.cpu_type} -> {new.proxmox.cpu_type}"
+        if old.proxmox.tags != new.proxmox.tags:
+            yield "update", "tags"
+        if old.proxmox.startup_order != new.proxmox.startup_order:
+            yield "update", "start-up order"
+    if old.libvirt and new.libvirt and new.libvirt.virtualization not in ("auto", old.libvirt.virtualization):
+        yield "restart", f"virtualization {old.libvirt.virtualization} -> {new.libvirt.virtualization}"
+
+
+def _system(was: Node, old: Plan, node: Node, new: Plan) -> _Found:
+    if was.kubernetes_version != node.kubernetes_version:
+        yield "upgrade", f"Kubernetes {was.kubernetes_version} -> {node.kubernetes_version}"
+    if was.labels != node.labels:
+        yield "update", f"labels ({some(changed_keys(was.labels, node.labels))})"
+    if keys := {taint.key for taint in set(was.taints) ^ set(node.taints)}:
+        yield "update", f"taints ({some(sorted(keys))})"
+    for what, before, after in (
+        ("SSH keys", old.ssh_keys, new.ssh_keys),
+        ("cloudInit", old.cloud_init, new.cloud_init),
+        ("registry mirrors", old.registry_mirrors, new.registry_mirrors),
+        ("name servers", old.network.dns, new.network.dns),
+        ("search domain", old.network.domain, new.network.domain),
+    ):
+        if before != after and not same(before, after):
+            yield "update", what
+
+
+def _talos(was: Node, node: Node) -> _Found:
+    before, after = was.talos, node.talos
+    if not before or not after:
+        return
+    if before.version != after.version:
+        yield "upgrade", f"Talos {before.version} -> {after.version}"
+    if before.extensions != after.extensions:
+        edits = [f"+{name}" for name in after.extensions if name not in before.extensions]
+        edits += [f"-{name}" for name in before.extensions if name not in after.extensions]
+        yield "upgrade", f"extensions ({some(edits).replace('siderolabs/', '')})"
+    if before.patches != after.patches and (paths := patched(before.patches, after.patches)):
+        slow = [path for path in paths if needs_restart(path, node.is_control_plane)]
+        keys = {".".join(path[: 2 if path[0] in ("machine", "cluster") else 1]): None for path in [*slow, *paths]}
+        yield "restart" if slow else "update", f"Talos patches ({some(list(keys))})"
+
+
+def _addons(old: Plan | None, new: Plan) -> Iterator[Change]:
+    before, after = old.addons.releases() if old else {}, new.addons.releases()
+    was, now = old.network.load_balancers if old else (), new.network.load_balancers
+    if was != now:
+        action: Action = "update" if was and now else "add" if now else "remove"
+        yield Change(addon="load-balancers", action=action, reason=f"addresses {some(now or was)}")
+    for name, chart in after.items():
+        if name not in before:
+            yield Change(
+                addon=name, action="add", reason=f"version {chart.version}" if chart.version else "local chart"
+            )
+        elif found := list(_release(before[name], chart)):
+            action, reason = _strongest(found)
+            yield Change(addon=name, action=action, reason=reason)
+    for name in before:
+        if name not in after:
+            yield Change(addon=name, action="remove", reason="no longer in the config; its objects are deleted")
+
+
+def _release(was: Chart, chart: Chart) -> _Found:
+    before, after = was.model_dump(), chart.model_dump()
+    for field in changed_keys(before, after):
+        if chart.install_only and field in ("repo", "chart", "version", "values"):
+            continue
+        if field == "version":
+            yield "upgrade", f"version {was.version or 'local'} -> {chart.version or 'local'}"
+        elif isinstance(before.get(field), dict) and isinstance(after.get(field), dict):
+            yield "update", f"{field.replace('_', ' ')} ({some(changed_keys(before[field], after[field]))})"
+        elif field != "depends_on":
+            yield "update", field.replace("_", " ")

@@ -1,0 +1,64 @@
+"""Compares users' free-form data, such as Helm values and Talos patches. Names keys only: values may be secret."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+KeyPath = tuple[str, ...]
+
+# From Talos's CanApplyImmediate: what it takes without a reboot under `machine`.
+_LIVE = {
+    *("ca", "acceptedCAs", "time", "certSANs", "install", "network", "sysfs", "sysctls", "logging", "controlPlane"),
+    *("kubelet", "kernel", "registries", "pods", "seccompProfiles", "nodeAnnotations", "nodeLabels", "nodeTaints"),
+}
+_LIVE_FEATURES = {"kubernetesTalosAPIAccess", "kubePrism", "hostDNS", "imageCache", "nodeAddressSortAlgorithm"}
+
+
+def _is_sealed(value: Any) -> bool:
+    return isinstance(value, str) and re.fullmatch(r"\[secret [0-9a-f]{8}\]", value) is not None
+
+
+def same(old: Any, new: Any) -> bool:
+    """Equality, except that a secret read from a file cannot be told from the clear one in the state."""
+    if _is_sealed(old) != _is_sealed(new):
+        return old is not None and new is not None
+    if isinstance(old, Mapping) and isinstance(new, Mapping):
+        return old.keys() == new.keys() and all(same(old[key], new[key]) for key in old)
+    if isinstance(old, list | tuple) and isinstance(new, list | tuple):
+        return len(old) == len(new) and all(map(same, old, new))
+    return bool(old == new) and isinstance(old, bool) == isinstance(new, bool)
+
+
+def changed_keys(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
+    return sorted(key for key in {*old, *new} if key not in old or key not in new or not same(old[key], new[key]))
+
+
+def _leaves(value: Any, path: KeyPath) -> Iterator[tuple[KeyPath, Any]]:
+    if isinstance(value, Mapping) and (value or len(path) < 2):
+        for key, item in value.items():
+            yield from _leaves(item, (*path, key))
+    else:
+        yield path, value
+
+
+def _settings(patches: Iterable[Mapping[str, Any]]) -> dict[KeyPath, list[Any]]:
+    found = defaultdict(list)
+    for patch in patches:
+        for path, value in _leaves(patch, (str(patch["kind"]),) if "kind" in patch else ()):
+            found[path].append(value)
+    return found
+
+
+def patched(old: Iterable[Mapping[str, Any]], new: Iterable[Mapping[str, Any]]) -> list[KeyPath]:
+    """The settings that two lists of Talos patches leave different. A document's path starts with its kind."""
+    before, after = _settings(old), _settings(new)
+    return sorted(path for path in {*before, *after} if not same(before.get(path), after.get(path)))
+
+
+def needs_restart(path: KeyPath, control_plane: bool) -> bool:
+    section, key, feature = (*path, "", "")[:3]
+    if section == "machine":
+        return feature not in _LIVE_FEATURES if key == "features" else key not in _LIVE
+    # Talos would apply these two at once, and every API server or etcd member would restart together.
+    return control_plane and section == "cluster" and key in ("apiServer", "etcd")

@@ -1,0 +1,207 @@
+"""Changes that `up` cannot make safely to a running cluster, each with the way forward."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from kubewright.model import birth
+from kubewright.model.compare import same
+from kubewright.model.plan import Node, Plan
+from kubewright.model.versions import dotted, minor, order
+from kubewright.model.words import some
+
+_Pairs = list[tuple[Node, Node]]
+_ANEW = "put it back, or build a new cluster and move the workloads"
+
+
+def refusals(old: Plan, new: Plan) -> list[str]:
+    # Another name or back end makes every node a stranger, and all else would only repeat that.
+    if found := list(_identity(old, new)):
+        return found
+    before = {node.name: node for node in old.nodes}
+    pairs = [(before[node.name], node) for node in new.nodes if node.name in before]
+    kept = [(was, node) for was, node in pairs if was.birth == node.birth]
+    rebuilt = [(was, node) for was, node in pairs if was.birth != node.birth]
+    fixed = list(_fixed(old, new))
+    return [
+        *fixed,
+        *_shrunk(kept),
+        *_versions(kept),
+        *_skew(new),
+        *_reuse(old, new),
+        *_lost_hosts(old, new),
+        *([] if fixed else _rebuilds(old, new, kept, rebuilt)),
+        *_data(old, new, kept),
+    ]
+
+
+def _identity(old: Plan, new: Plan) -> Iterator[str]:
+    for key, was, now in (
+        ("cluster.name", old.name, new.name),
+        ("cluster.distribution", old.distribution, new.distribution),
+        (new.backend, old.backend, new.backend),
+    ):
+        if was != now:
+            yield f"{key}: cannot change from {was} to {now} once the cluster exists; {_ANEW}"
+
+
+def _text(value: object) -> str:
+    return ", ".join(value) if isinstance(value, tuple) else str(value or "none")
+
+
+def _fixed(old: Plan, new: Plan) -> Iterator[str]:
+    before, after = old.network, new.network
+    values: list[tuple[str, object, object]] = []
+    if new.distribution != "none":
+        values += [("network.cni", before.cni, after.cni), ("network.vip", before.vip, after.vip)]
+        values += [("network.pods", before.pods, after.pods), ("network.services", before.services, after.services)]
+        if any("." in each for each in before.pods):
+            values.append(("network.nodeMask.ipv4", before.node_mask4, after.node_mask4))
+        if any(":" in each for each in before.pods):
+            values.append(("network.nodeMask.ipv6", before.node_mask6, after.node_mask6))
+        if before.vip == after.vip:
+            values.append(("cluster.endpoint", old.endpoint, new.endpoint))
+        values.append(("proxmox.region", _region(old), _region(new)))
+    if not before.bridge or not after.bridge:  # a network of our own cannot be replaced under its machines
+        for field in ("bridge", "subnet", "gateway", "subnet6", "gateway6", "mtu"):
+            values.append((f"network.{field}", getattr(before, field), getattr(after, field)))
+    if old.libvirt and new.libvirt:
+        values.append(("libvirt.pool", old.libvirt.pool, new.libvirt.pool))
+    for key, was, now in values:
+        if not same(was, now):
+            why = ""
+            if key == "cluster.endpoint" and not after.vip and old.control_planes[:1] != new.control_planes[:1]:
+                why = " (with no VIP it is the control plane's own address)"
+            yield f"{key}: cannot change from {_text(was)} to {_text(now)} once the cluster exists{why}; {_ANEW}"
+
+
+def _region(plan: Plan) -> str:
+    """Held nodes may be all there are, so the CSI's word counts too."""
+    regions = {node.provider_id.split("/")[2] for node in plan.nodes if node.provider_id}
+    return " and ".join(sorted(regions | ({plan.addons.csi.region} if plan.addons.csi else set())))
+
+
+def _shrunk(kept: _Pairs) -> Iterator[str]:
+    found = defaultdict(list)
+    for was, node in kept:
+        sizes = [("disk", was.disk_gib, node.disk_gib)]
+        sizes += [(f"disks.{a.name}.size", a.size_gib, b.size_gib) for a, b in zip(was.disks, node.disks, strict=True)]
+        for key, before, after in sizes:
+            if after < before:
+                found[f"pools.{node.pool}.{key}", before, after].append(node.name)
+    for (key, before, after), names in found.items():
+        yield (
+            f"{key}: {after}Gi is smaller than the {before}Gi of {some(names)}, and a disk cannot shrink; "
+            f"keep {before}Gi, or rebuild each node by raising its generation"
+        )
+
+
+def _versions(kept: _Pairs) -> Iterator[str]:
+    found = defaultdict(list)
+    for was, node in kept:
+        if was.kubernetes_version and node.kubernetes_version:
+            found["cluster.kubernetesVersion", was.kubernetes_version, node.kubernetes_version].append(node.name)
+        if was.talos and node.talos:
+            found["cluster.talos.version", was.talos.version, node.talos.version].append(node.name)
+    for (key, before, after), names in found.items():
+        following = (minor(before)[0], minor(before)[1] + 1)
+        if order(after) < order(before):
+            yield f"{key}: {after} would downgrade {some(names)} from {before}; keep {before} or a later version"
+        elif minor(after) > following:
+            step = dotted(following)
+            yield f"{key}: {after} skips a minor version from {before} on {some(names)}; go to {step} first"
+
+
+def _skew(new: Plan) -> Iterator[str]:
+    minors = {node.name: minor(node.kubernetes_version) for node in new.nodes if node.kubernetes_version}
+    if not minors or not new.kubernetes_version:
+        return
+    major, wanted = minor(new.kubernetes_version)
+    behind = [node.name for node in new.control_planes if minors[node.name] < (major, wanted)]
+    ahead = [node.name for node in new.workers if any(minors[node.name] > minors[name] for name in behind)]
+    if ahead:
+        yield (
+            f"rollout.hold: {some(behind)} would stay behind while {some(ahead)} go to Kubernetes "
+            f"{new.kubernetes_version}, and no kubelet may be newer than a control plane; "
+            "release the control planes, or hold the workers too"
+        )
+    # Kubernetes allows more, but such a node could no longer catch up one minor at a time.
+    elif far := [name for name, version in minors.items() if version < (major, wanted - 1)]:
+        yield (
+            f"rollout.hold: {some(far)} would fall two minor versions behind Kubernetes {new.kubernetes_version}; "
+            f"release them at {major}.{wanted - 1} first"
+        )
+
+
+def _marks(node: Node) -> Iterator[tuple[str, str]]:
+    for key, what, value in (
+        ("firstAddress", "address", node.address),
+        ("firstAddress6", "address", node.address6),
+        ("firstVmId", "VM id", node.vm_id),
+        (f"nodes.{node.name}.mac", "MAC address", node.mac),
+        *(("nics", "address", nic.address) for nic in node.nics),
+        *(("devices", "device", f"{each.address} of {node.host}") for each in node.devices if each.address),
+    ):
+        if value:
+            yield key, f"{what} {value}"
+
+
+def _reuse(old: Plan, new: Plan) -> Iterator[str]:
+    """New machines are made before old ones go, so for a while both would have it."""
+    owners = {thing: node.name for node in old.nodes for _, thing in _marks(node)}
+    told = set()
+    for node in new.nodes:
+        for key, thing in _marks(node):
+            if owners.get(thing, node.name) != node.name and node.pool not in told:
+                told.add(node.pool)
+                yield (
+                    f"pools.{node.pool}.{key}: {node.name} would reuse the {thing}, which {owners[thing]} still has "
+                    "(a renamed pool is a new one); pick a free one, or remove the old node in an earlier `pulumi up`"
+                )
+
+
+def _lost_hosts(old: Plan, new: Plan) -> Iterator[str]:
+    if new.libvirt:
+        for host in sorted({str(node.host) for node in old.nodes} - set(new.libvirt.hosts)):
+            names = some([node.name for node in old.nodes if node.host == host])
+            yield (
+                f"libvirt.hosts: {host} is gone, and {names} cannot be removed without its URI; "
+                "keep it until they have left, and move them with the pool's `hosts`"
+            )
+
+
+def _rebuilds(old: Plan, new: Plan, kept: _Pairs, rebuilt: _Pairs) -> Iterator[str]:
+    planes = [(was, node) for was, node in rebuilt if was.is_control_plane or node.is_control_plane]
+    why = birth.explain(rebuilt[0][0], old, rebuilt[0][1], new) if rebuilt else ""
+    if new.distribution != "none" and old.control_planes and not any(node.is_control_plane for _, node in kept):
+        if len(old.control_planes) == 1 and planes:
+            was, node = planes[0]
+            grow = "grow to three control planes first" if old.network.vip else "back up, destroy and restore"
+            yield (
+                f"pools.{node.pool}: {node.name} is the only control plane, and rebuilding it "
+                f"({birth.explain(was, old, node, new)}) would lose etcd; put that back, or {grow}"
+            )
+            return
+        if len(planes) < 2:
+            yield (
+                f"pools.{old.control_planes[0].pool}: no control plane would survive to hand etcd on; "
+                "keep one as it is while the new ones join, and change it in a later `pulumi up`"
+            )
+            return
+    if len(rebuilt) > (1 if planes else new.rollout.batch):
+        names = [node.name for _, node in rebuilt]
+        first = 1 if rebuilt[0] in planes else new.rollout.batch
+        yield (
+            f"rollout.hold: {len(names)} nodes would be rebuilt at once ({names[0]}: {why}), and one `pulumi up` "
+            f"rebuilds at most one control plane, or workers up to rollout.batch ({new.rollout.batch}); "
+            f"do it in stages: hold {some(names[first:] or names[1:], 20)}, then release them in turn"
+        )
+
+
+def _data(old: Plan, new: Plan, kept: _Pairs) -> Iterator[str]:
+    safe = {node.name for _, node in kept} | set(new.rollout.allow_data_loss)
+    if doomed := [node for node in old.nodes if node.disks and node.name not in safe]:
+        disks = some(sorted({disk.name for node in doomed for disk in node.disks}))
+        yield (
+            f"rollout.allowDataLoss: removing or rebuilding {some([node.name for node in doomed], 20)} deletes data "
+            f"disks ({disks}); move the data off, then list each of these nodes under rollout.allowDataLoss"
+        )

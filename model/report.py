@@ -1,0 +1,104 @@
+"""Plans and their consequences as text: for a terminal, for scripts, and for a pull request's comment."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from kubewright.model.plan import Node, Plan
+from kubewright.model.words import size
+
+if TYPE_CHECKING:
+    from kubewright.model.changes import Change
+
+NOTHING = "No node or add-on changes."
+_MAX_COMMENT = 60_000  # GitHub refuses a comment over 65,536 characters
+
+
+def _line(text: str) -> str:
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
+def _summary(changes: Sequence["Change"]) -> str:
+    return ", ".join(f"{count} to {action}" for action, count in Counter(each.action for each in changes).items())
+
+
+def describe(changes: Sequence["Change"]) -> str:
+    if not changes:
+        return NOTHING
+    width = max(len(change.subject) for change in changes)
+    lines = [
+        f"  {change.action:<7}  {change.subject:<{width}}  {'DATA LOSS: ' * change.data_loss}{_line(change.reason)}"
+        for change in changes
+    ]
+    return "\n".join([f"Changes, in order ({_summary(changes)}):", *lines])
+
+
+def _code(text: str) -> str:
+    """In a code span nothing is a link, a mention or HTML."""
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence} {_line(text)} {fence}"
+
+
+def markdown(changes: Sequence["Change"], refusals: Sequence[str] = ()) -> str:
+    lines = ["**Refused.** `pulumi up` will change nothing.", ""] if refusals else []
+    lines += [*(f"- {_code(refusal)}" for refusal in refusals), ""] if refusals else []
+    if not changes:
+        lines.append(NOTHING)
+    else:
+        lost = " **Data disks are deleted.**" if any(change.data_loss for change in changes) else ""
+        lines += [f"Changes, in order: {_summary(changes)}.{lost}", ""]
+        lines += ["| Action | Node or add-on | Why | Data loss |", "|---|---|---|---|"]
+    for change in changes:
+        cells = (change.action, _code(change.subject), _code(change.reason), "**yes**" if change.data_loss else "no")
+        lines.append("| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |")
+    room = _MAX_COMMENT
+    for index, line in enumerate(lines):
+        if (room := room - len(line) - 1) < 0:
+            return "\n".join([*lines[:index], "", f"{len(lines) - index} more lines: run `kubewright plan`."])
+    return "\n".join(lines)
+
+
+def node_summary(node: Node) -> dict[str, Any]:
+    """A node in `kubewright plan --json`, and in the stack's `nodes` output."""
+    return {
+        "name": node.name,
+        "pool": node.pool,
+        "role": node.role,
+        "address": node.address,
+        "address6": node.address6,
+        "host": node.host,
+        "vmId": node.vm_id,
+        "cpu": node.cpu,
+        "memoryMiB": node.memory_mib,
+        "diskGiB": node.disk_gib,
+    }
+
+
+def node_table(plan: Plan) -> str:
+    rows = [
+        {
+            "NODE": node.name,
+            "ROLE": node.role,
+            "ADDRESS": node.address,
+            "ADDRESS6": node.address6 or "",
+            "HOST": node.host or "",
+            "VM": str(node.vm_id or ""),
+            "CPU": str(node.cpu),
+            "MEMORY": size(node.memory_mib),
+            "DISKS": " + ".join(f"{gib}Gi" for gib in (node.disk_gib, *(disk.size_gib for disk in node.disks))),
+        }
+        for node in plan.nodes
+    ]
+    used = [title for title in rows[0] if any(row[title] for row in rows)]
+    rows.insert(0, {title: title for title in used})
+    widths = {title: max(len(row[title]) for row in rows) for title in used}
+    table = ["  ".join(row[title].ljust(widths[title]) for title in used).rstrip() for row in rows]
+    talos = next((node.talos.version for node in plan.nodes if node.talos and node.name not in plan.rollout.hold), "")
+    system = f"Talos {talos}".strip() if plan.distribution == "talos" else plan.distribution
+    what = (
+        f"Kubernetes {plan.kubernetes_version} with {system} at {plan.endpoint}" if plan.endpoint else "machines only"
+    )
+    releases = [f"{name} {chart.version or '(local)'}" for name, chart in plan.addons.releases().items()]
+    addons = [f"Add-ons: {', '.join(releases)}"] if releases else []
+    return "\n".join([f"{plan.name} on {plan.backend}: {what}", *addons, "", *table])

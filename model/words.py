@@ -1,0 +1,11 @@
+"""How sizes and lists of names read in a message."""
+
+from collections.abc import Sequence
+
+
+def size(mib: int) -> str:
+    return f"{mib}Mi" if mib % 1024 else f"{mib // 1024}Gi"
+
+
+def some(names: Sequence[str], most: int = 6) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")

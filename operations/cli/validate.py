@@ -1,0 +1,36 @@
+"""`kubewright validate`"""
+
+from pathlib import Path
+
+import click
+
+from kubewright.model.errors import ConfigError
+from kubewright.model.load import SealedConfigError, parse, warnings
+from kubewright.operations.stack_files import blaming, name_for, read_config
+
+
+@click.command()
+@click.argument("files", nargs=-1, required=True, type=click.Path(path_type=Path, readable=False))
+def command(files: tuple[Path, ...]) -> None:
+    """Check stack files, with no network, Pulumi or secret.
+
+    Exits 1 with every problem on standard error.
+    """
+    problems = []
+    for file in files:
+        try:
+            with blaming(file):
+                plan = parse(read_config(file), name_for(file))
+        except SealedConfigError as error:
+            for problem in error.problems:
+                click.echo(f"warning: {problem}", err=True)
+            click.echo(f"{file}: valid, apart from the encrypted values")
+        except ConfigError as error:
+            problems += error.problems
+        else:
+            for warning in warnings(plan):
+                click.echo(f"warning: {file}: {warning}", err=True)
+            count = f"{len(plan.nodes)} node{'s' * (len(plan.nodes) != 1)}"
+            click.echo(f"{file}: valid ({plan.name}: {count} on {plan.backend}, distribution {plan.distribution})")
+    if problems:
+        raise ConfigError(problems)
