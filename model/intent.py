@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 from datetime import date, timedelta
 
-from kubewright.model.changes import Change, changes, refusals
+from kubewright.model.changes import Change, changes
 from kubewright.model.errors import ConfigError
 from kubewright.model.history import History
 from kubewright.model.plan import Plan
+from kubewright.model.refusals import refusals
 from kubewright.model.run import Run
 
 # Certificates on nodes last 365 days. Two days less keeps one issued today, on any clock, from counting as due.

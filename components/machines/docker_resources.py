@@ -1,0 +1,73 @@
+"""A container and a network as dynamic resources: a Command has no `read`, and refresh must notice what vanished.
+
+The state holds each provider as a pickled reference to its class. Keep them stateless, and at this path.
+"""
+
+from typing import Any
+
+from pulumi import Output, ResourceOptions
+from pulumi.dynamic import CreateResult, DiffResult, ReadResult, Resource, ResourceProvider, UpdateResult
+
+from kubewright.operations.machines.docker import engine, lifecycle
+
+Properties = dict[str, Any]
+
+
+class NetworkProvider(ResourceProvider):
+    serialize_as_secret_always = False
+
+    def create(self, props: Properties) -> CreateResult:
+        return CreateResult(lifecycle.create_network(props), props)
+
+    def diff(self, _id: str, _olds: Properties, _news: Properties) -> DiffResult:
+        # The MTU is left out: only a new network takes one, and that would cost every node.
+        keys = ("name", "owner", "subnet", "gateway", "subnet6", "gateway6")
+        replaces = [key for key in keys if _olds.get(key) != _news.get(key)]
+        return DiffResult(changes=bool(replaces), replaces=replaces, delete_before_replace=True)
+
+    def read(self, id_: str, props: Properties) -> ReadResult:
+        return ReadResult(id_, props) if engine.inspect("network", id_) else ReadResult("", {})
+
+    def delete(self, _id: str, _props: Properties) -> None:
+        lifecycle.delete_network(_id, _props["owner"])
+
+
+class ContainerProvider(ResourceProvider):
+    serialize_as_secret_always = False
+
+    def create(self, props: Properties) -> CreateResult:
+        return CreateResult(lifecycle.create_container(props), _recorded(props))
+
+    def diff(self, _id: str, _olds: Properties, _news: Properties) -> DiffResult:
+        # All else only seeds a new container; the rollout looks after running ones.
+        replaces = [key for key in ("mark", "network") if _olds[key] != _news[key]]
+        changes = bool(replaces) or not _olds["running"]
+        return DiffResult(changes=changes, replaces=replaces, delete_before_replace=True)
+
+    def update(self, _id: str, _olds: Properties, _news: Properties) -> UpdateResult:
+        engine.docker("start", _id)
+        return UpdateResult(_recorded(_news))
+
+    def read(self, id_: str, props: Properties) -> ReadResult:
+        for container in engine.inspect("container", id_):
+            return ReadResult(id_, props | {"running": container["State"]["Running"]})
+        return ReadResult("", {})
+
+    def delete(self, _id: str, _props: Properties) -> None:
+        engine.remove_containers(_id)
+
+
+def _recorded(props: Properties) -> Properties:
+    return {"mark": props["mark"], "network": props["network"], "running": True}
+
+
+class Network(Resource, module="kubewright", name="Network"):
+    def __init__(self, name: str, spec: Properties, opts: ResourceOptions) -> None:
+        super().__init__(NetworkProvider(), name, spec, opts)
+
+
+class Container(Resource, module="kubewright", name="Container"):
+    running: Output[bool]
+
+    def __init__(self, name: str, spec: Properties, opts: ResourceOptions) -> None:
+        super().__init__(ContainerProvider(), name, spec | {"running": True}, opts)

@@ -1,0 +1,37 @@
+"""The machines of one pool, on any back end."""
+
+import asyncio
+from collections.abc import Sequence
+
+from pulumi import ComponentResource, Output, Resource, ResourceOptions
+from pulumi.resource_hooks import ResourceHook, ResourceHookArgs, ResourceHookBinding
+
+from kubewright.components.machines.base import Backend
+from kubewright.model.plan import Node
+
+
+def _claim(node: Node, job: Output[str]) -> ResourceHookBinding:
+    async def claim(args: ResourceHookArgs) -> None:
+        from kubewright.operations.steps.claim import claim_machine  # slow to import, and no preview needs it
+
+        text = await job.future()
+        assert text is not None, "hooks run only in `up`, where the identity is known"
+        await asyncio.to_thread(claim_machine, text, node)
+
+    return ResourceHookBinding(before_create=[ResourceHook(f"claim-{node.name}", claim)])
+
+
+class VmPool(ComponentResource):
+    def __init__(
+        self,
+        name: str,
+        nodes: Sequence[Node],
+        backend: Backend,
+        job: Output[str],
+        after: Resource,
+        opts: ResourceOptions | None = None,
+    ) -> None:
+        super().__init__("kubewright:index:VmPool", name, None, opts)
+        child = ResourceOptions(parent=self, depends_on=[after])
+        self.incarnations = {node.name: backend.machine(node, _claim(node, job), child) for node in nodes}
+        self.register_outputs({})

@@ -1,0 +1,74 @@
+"""The steps as resources. Their logic is in kubewright.operations.steps."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from pulumi import Output, Resource, ResourceOptions
+from pulumi_command import local
+
+from kubewright.model.history import INTENT_COMMAND, STEP_COMMAND
+from kubewright.model.identity import Identity
+from kubewright.model.plan import Node, Plan
+from kubewright.model.run import Credentials, Watch
+
+
+class Steps:
+    """Declares steps that all work from one run. Any new input makes the plugin run a step's `create` again."""
+
+    def __init__(self, name: str, run: str, identity: Output[Identity], credentials: Credentials, parent: Resource):
+        self._name, self._run, self._identity, self._credentials = name, run, identity, credentials
+        self._parent = parent
+
+    def job(self, incarnations: Mapping[str, Output[str]]) -> Output[str]:
+        def text(values: list[Any]) -> str:
+            return json.dumps(
+                {
+                    "run": json.loads(self._run),
+                    "identity": values[0].model_dump(exclude_defaults=True),
+                    "credentials": self._credentials.model_dump(exclude_defaults=True),
+                    "incarnations": dict(zip(incarnations, values[1:], strict=True)),
+                }
+            )
+
+        return Output.secret(Output.all(self._identity, *incarnations.values()).apply(text))
+
+    def intent(self, secret: bool) -> Resource:
+        """Records the run, and is the one place where a diff shows the Plan."""
+        return self._command("intent", INTENT_COMMAND, Output.secret(self._run) if secret else self._run, [])
+
+    def step(self, verb: str, job: Output[str], after: Sequence[Resource]) -> local.Command:
+        # STEP_COMMAND begins with `exec`; otherwise Ctrl-C ends the shell and leaves the step rolling nodes.
+        return self._command(verb, STEP_COMMAND + verb, job, after)
+
+    def _command(self, verb: str, command: str, stdin: Output[str] | str, after: Sequence[Resource]) -> local.Command:
+        return local.Command(
+            f"{self._name}-{verb}",
+            create=command,
+            stdin=stdin,
+            add_previous_output_in_env=False,
+            opts=ResourceOptions(parent=self._parent, depends_on=list(after)),
+        )
+
+    def guard(self, plan: Plan, node: Node, incarnation: Output[str], bootstrap: Resource) -> Resource:
+        """Pulumi must delete this before the machine, and its `delete` refuses while the node is a member.
+
+        It comes after bootstrap, so that machines which never formed a cluster can be replaced freely.
+        """
+        # As little as will do: a new input would show as a change to this node.
+        servers = (plan.network.vip,) if plan.network.vip else tuple(n.address for n in plan.control_planes)
+        watch = self._identity.apply(
+            lambda identity: Watch(
+                node=node.name, servers=servers, kubernetes=identity.kubernetes, etcd=identity.etcd
+            ).model_dump_json()
+        )
+        return local.Command(
+            f"{node.name}-guard",
+            delete=STEP_COMMAND + "guard",
+            stdin=Output.secret(watch),
+            triggers=[incarnation],
+            add_previous_output_in_env=False,
+            opts=ResourceOptions(
+                parent=self._parent, depends_on=[bootstrap], delete_before_replace=True, deleted_with=self._parent
+            ),
+        )

@@ -1,0 +1,121 @@
+"""The running cluster, as every step sees it."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+from kubewright.model.errors import NodeError
+from kubewright.model.plan import Node
+from kubewright.model.run import Job
+from kubewright.operations.distributions import distribution_for
+from kubewright.operations.distributions.base import Distribution, Presence
+from kubewright.operations.etcd import Etcd, Member
+from kubewright.operations.https import Json
+from kubewright.operations.kube import Kube
+from kubewright.operations.machines import hypervisor_for
+from kubewright.operations.machines.base import Hypervisor
+from kubewright.operations.progress import NotYet, hide, together, wait
+
+
+def member_of(node: Node, members: list[Member]) -> Member | None:
+    """By address, because a member that never started has no name."""
+    return next((member for member in members if member.address in (node.address, node.address6)), None)
+
+
+class Live:
+    def __init__(self, job: Job) -> None:
+        self.job, self.run, self.plan = job, job.run, job.plan
+        self.limits = job.plan.rollout
+        self.has_kubernetes = job.plan.distribution != "none"
+        for token in (job.credentials.proxmox_token, job.credentials.csi_token):
+            hide((token or "").rpartition("=")[2])
+        # Those that are being made come last: they are the least likely to answer.
+        known = sorted((*job.plan.nodes, *job.run.departing), key=lambda node: node.name in job.run.creating)
+        self.control_planes = [node for node in known if node.is_control_plane]
+
+    @cached_property
+    def hypervisor(self) -> Hypervisor:
+        return hypervisor_for(self.job)
+
+    @cached_property
+    def distribution(self) -> Distribution:
+        return distribution_for(self.job)
+
+    @cached_property
+    def kube(self) -> Kube:
+        return Kube(self.job.identity.kubernetes, [node.address for node in self.control_planes])
+
+    @cached_property
+    def etcd(self) -> Etcd:
+        return Etcd(self.job.identity.etcd, [node.address for node in self.control_planes])
+
+    def etcd_members(self) -> list[Member]:
+        return wait("etcd", "a quorum", self.etcd.members, self.limits.health_timeout)
+
+    def powered_off(self) -> set[str]:
+        """The planned and departing nodes whose machine is off or gone."""
+        running = {name for name, machine in self.hypervisor.inventory().items() if machine.running}
+        return {node.name for node in (*self.plan.nodes, *self.run.departing)} - running
+
+    def unready(self, found: Json | None) -> str:
+        """Why a Node is not Ready, or nothing if it is."""
+        if not found:
+            return "it has not registered"
+        for condition in found.get("status", {}).get("conditions", []):
+            if condition["type"] == "Ready":
+                reason = condition.get("message") or "not Ready"
+                waits_for_users_cni = self.plan.network.cni == "none" and "NetworkPluginNotReady" in reason
+                return "" if condition["status"] == "True" or waits_for_users_cni else reason
+        return "it has reported no status"
+
+    def reach(self, node: Node) -> Presence:
+        """Wait until the node answers."""
+
+        def answer() -> Presence:
+            presence = self.distribution.probe(node)
+            if presence is Presence.UNREACHABLE:
+                raise NotYet(f"{node.address} does not answer, or is still booting")
+            return presence
+
+        try:
+            return wait(node.name, "the machine", answer, self.limits.timeout)
+        except NodeError as error:
+            raise NodeError(node.name, error.stage, error.problem, self.hypervisor.console(node)) from None
+
+    def explained(self, node: Node, error: NodeError) -> NodeError:
+        return NodeError(node.name, error.stage, error.problem, error.log or self.distribution.logs(node))
+
+    def await_serving(self, node: Node) -> None:
+        """Wait until a control plane's etcd member votes and its API server is ready."""
+
+        def serving() -> None:
+            member = member_of(node, self.etcd.members())
+            if not member or member.learner:
+                raise NotYet("it is not a voting member of etcd")
+            if ailments := self.etcd.ailments([member]):
+                raise NotYet(f"etcd: {ailments[member]}")
+            self.kube.require_ready(node.address)
+
+        try:
+            wait(node.name, "the control plane", serving, self.limits.timeout)
+        except NodeError as error:
+            raise self.explained(node, error) from None
+
+    def await_ready(self, node: Node) -> None:
+        def ready() -> None:
+            if reason := self.unready(self.kube.find(f"/api/v1/nodes/{node.name}")):
+                raise NotYet(reason)
+
+        try:
+            wait(node.name, "Ready", ready, self.limits.timeout)
+        except NodeError as error:
+            raise self.explained(node, error) from None
+
+    def answering(self, nodes: Sequence[Node]) -> list[Node]:
+        """Those of the nodes that are members and can be worked on now."""
+        registered, off = self.kube.nodes(), self.powered_off()
+        nodes = [node for node in nodes if node.name in registered and node.name not in off]
+        presences = together(self.distribution.probe, nodes)
+        return [node for node, presence in zip(nodes, presences, strict=True) if presence is Presence.MEMBER]
+
+    def settle(self) -> None:
+        self.distribution.settle(self.answering((*self.plan.nodes, *self.run.departing)))

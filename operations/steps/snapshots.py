@@ -1,0 +1,40 @@
+"""etcd snapshots on the operator's machine."""
+
+import os
+from datetime import UTC, datetime
+from pathlib import Path
+
+from kubewright.operations.progress import NotYet, say, wait
+from kubewright.operations.steps.live import Live
+
+RESTORE_VARIABLE = "KUBEWRIGHT_RESTORE_SNAPSHOT"  # names the snapshot that a new cluster starts from
+_FOLDER = Path(".kubewright/snapshots")
+_KEPT = 3
+
+
+def save_snapshot(live: Live, path: Path) -> None:
+    partial = path.with_suffix(".partial")
+
+    def saved() -> None:
+        voters = [member for member in live.etcd.members() if not member.learner]
+        ailing = live.etcd.ailments(voters)
+        if not (source := next((member for member in voters if member not in ailing), None)):
+            raise NotYet("no member is healthy")
+        with open(partial, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            live.etcd.snapshot(source, file)
+
+    wait("etcd", "a snapshot", saved, live.limits.health_timeout, interval=2)
+    partial.replace(path)
+
+
+def keep_snapshot(live: Live) -> None:
+    folder = _FOLDER / f"{live.plan.name}-{live.job.identity.cluster_id}"
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    (_FOLDER / ".gitignore").write_text("*\n")
+    for partial in folder.glob("*.partial"):
+        partial.unlink()
+    path = folder / f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}.db"
+    save_snapshot(live, path)
+    for old in sorted(folder.glob("*.db"))[:-_KEPT]:
+        old.unlink()
+    say("etcd", f"snapshot saved as {path}")

@@ -1,0 +1,104 @@
+"""One cluster, composed from the components."""
+
+from collections.abc import Collection, Mapping
+from datetime import date
+from typing import TYPE_CHECKING, Any
+
+import pulumi
+from pulumi import Output, ResourceOptions
+
+from kubewright.components.history import Remembering
+from kubewright.components.identity import ClusterIdentity
+from kubewright.components.machines import backend_for
+from kubewright.components.machines.base import Backend
+from kubewright.components.pool import VmPool
+from kubewright.components.steps import Steps
+from kubewright.model.report import describe, 
+from kubewright.model.intent import Intent, decide
+from kubewright.model.load import parse, warnings
+from kubewright.model.run import Credentials
+from kubewright.model.supplied import read_supplied
+
+if TYPE_CHECKING:
+    from kubewright.components.addons import Addons
+
+_NOT_IN_THE_PLAN = {"kubewright:proxmoxToken", "kubewright:csiToken", "kubewright:identity"}
+
+
+class Cluster(Remembering):
+    """identity -> intent -> prepare -> machines -> bootstrap -> CNI -> rollout -> join -> retire -> add-ons -> healthy
+
+    `config` holds a stack file's sections under their full keys, such as "kubewright:pools", and `secret_keys`
+    names those that contain a secret. Bad config and refused changes raise KubewrightError. Resources that need the
+    cluster up depend on this component, because `kubeconfig` is known before there is one.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        config: Mapping[str, Any],
+        secret_keys: Collection[str] = (),
+        opts: ResourceOptions | None = None,
+    ) -> None:
+        plan = parse(config, pulumi.get_stack())  # before the first resource, this one included
+        supplied = read_supplied(config.get("kubewright:identity"))
+        super().__init__("kubewright:index:Cluster", name, opts)
+        if standing := self.history.standing:
+            plan = parse(config, pulumi.get_stack(), standing)
+        self.plan = plan
+        intent = decide(plan, self.history, date.today(), supplied.digest)
+        self._announce(intent)
+
+        child = ResourceOptions(parent=self)
+        credentials = Credentials(
+            proxmox_token=config.get("kubewright:proxmoxToken"), csi_token=config.get("kubewright:csiToken")
+        )
+        identity = ClusterIdentity(name, plan, supplied, child)
+        steps = Steps(name, intent.text, identity.identity, credentials, self)
+        job = steps.job({})
+        prepare = steps.step("prepare", job, [steps.intent(secret=bool(set(secret_keys) - _NOT_IN_THE_PLAN))])
+
+        after_prepare = ResourceOptions(parent=self, depends_on=[prepare])
+        backend = backend_for(plan)(plan, identity.cluster_id, identity.identity, credentials, after_prepare)
+        addons = self._addons(name, identity, backend, secret_values="kubewright:addons" in secret_keys)
+        incarnations: dict[str, Output[str]] = {}
+        for pool in dict.fromkeys(node.pool for node in plan.nodes):
+            nodes = [node for node in plan.nodes if node.pool == pool]
+            incarnations |= VmPool(f"{name}-{pool}", nodes, backend, job, prepare, child).incarnations
+
+        job = steps.job(incarnations)
+        if plan.distribution == "none":
+            steps.step("healthy", job, [steps.step("rollout", job, [prepare])])
+        else:
+            bootstrap = steps.step("bootstrap", job, [prepare])
+            guards = [steps.guard(plan, node, incarnations[node.name], bootstrap) for node in plan.nodes]
+            cni = addons.network(depends_on=[bootstrap]) if addons else []
+            rollout = steps.step("rollout", job, [bootstrap, *cni, *guards])
+            retire = steps.step("retire", job, [steps.step("join", job, [rollout])])
+            steps.step("healthy", job, [retire, *(addons.rest(depends_on=[retire]) if addons else [])])
+
+        self.kubeconfig = identity.kubeconfig
+        self.talosconfig = identity.talosconfig
+        self.endpoint = plan.endpoint
+        self.nodes = [(node) for node in plan.nodes]
+        self.register_outputs({})
+
+    def _announce(self, intent: Intent) -> None:
+        if intent.run is self.history.intent:
+            return
+        for warning in warnings(self.plan):
+            pulumi.warn(warning, self)
+        if lines := [*([describe(intent.changes)] if intent.changes else []), *intent.notes]:
+            pulumi.info("\n".join(lines), self)
+
+    def _addons(self, name: str, identity: ClusterIdentity, backend: Backend, secret_values: bool) -> "Addons | None":
+        if identity.kubeconfig is None or not self.plan.addons.releases():
+            return None
+        from kubewright.components.addons import Addons  # the Kubernetes SDK is slow to import
+
+        csi_token = None
+        if self.plan.addons.csi:
+            given = backend.credentials.csi_token
+            csi_token = Output.secret(given) if given else backend.csi_token(self)
+        opts = ResourceOptions(parent=self, deleted_with=self)  # destroy must not need the API
+        return Addons(name, self.plan, identity.kubeconfig, identity.cluster_id, csi_token, secret_values, opts)

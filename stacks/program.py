@@ -1,0 +1,37 @@
+"""The Pulumi program: stack config in, outputs out."""
+
+import json
+from typing import Any
+
+import pulumi
+from pulumi.runtime import config as runtime_config
+
+from kubewright.model.errors import KubewrightError
+from kubewright.stacks.cluster import Cluster
+
+
+def _decoded(text: str) -> Any:
+    """Pulumi hands over mappings and lists as JSON, and all else as it stands."""
+    try:
+        return json.loads(text) if text.startswith(("{", "[")) else text
+    except ValueError:
+        return text
+
+
+def main() -> None:
+    # The SDK has no public way to list keys, and a misspelt one must not go unnoticed.
+    texts = runtime_config.get_config_env() | runtime_config.CONFIG.get()
+    config = {key: _decoded(text) for key, text in texts.items()}
+    try:
+        cluster = Cluster("cluster", config, [key for key in config if runtime_config.is_config_secret(key)])
+    except KubewrightError as error:
+        raise pulumi.RunError(str(error)) from None
+    outputs = {
+        "kubeconfig": cluster.kubeconfig,
+        "talosconfig": cluster.talosconfig,
+        "endpoint": cluster.endpoint,
+        "nodes": cluster.nodes,
+    }
+    for name, value in outputs.items():
+        if value is not None:
+            pulumi.export(name, value)
