@@ -13,9 +13,9 @@ from kubewright.components.machines import backend_for
 from kubewright.components.machines.base import Backend
 from kubewright.components.pool import VmPool
 from kubewright.components.steps import Steps
-from kubewright.model.report import describe, 
 from kubewright.model.intent import Intent, decide
 from kubewright.model.load import parse, warnings
+from kubewright.model.report import describe, node_summary
 from kubewright.model.run import Credentials
 from kubewright.model.supplied import read_supplied
 
@@ -80,7 +80,7 @@ class Cluster(Remembering):
         self.kubeconfig = identity.kubeconfig
         self.talosconfig = identity.talosconfig
         self.endpoint = plan.endpoint
-        self.nodes = [(node) for node in plan.nodes]
+        self.nodes = [node_summary(node) for node in plan.nodes]
         self.register_outputs({})
 
     def _announce(self, intent: Intent) -> None:

@@ -42,13 +42,13 @@ def require_healthy_others(live: Live, targets: Sequence[Node], excused: Collect
         voters = [member for member in members if not member.learner and member not in exempt]
         for member, reason in live.etcd.ailments(voters).items():
             raise NotYet(f"etcd on {member} is unhealthy ({reason})")
+        # Disrupting workers that serve nothing costs nothing, and may be the cure.
+        serving = any(not live.unready(registered.get(target.name)) for target in targets)
         for node in present:
-            if node.is_control_plane and member_of(node, voters):
+            if member_of(node, voters):
                 live.kube.require_ready(node.address)
-            # Disrupting workers that serve nothing costs nothing, and may be the cure.
-            elif not node.is_control_plane and any(not live.unready(registered.get(t.name)) for t in targets):
-                if reason := live.unready(registered[node.name]):
-                    raise NotYet(f"{node.name} is not Ready ({reason})")
+            elif serving and not node.is_control_plane and (reason := live.unready(registered[node.name])):
+                raise NotYet(f"{node.name} is not Ready ({reason})")
 
     try:
         wait(targets[0].name, "the other nodes to be healthy", healthy, live.limits.health_timeout, interval=1)

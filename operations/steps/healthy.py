@@ -58,9 +58,9 @@ def lagging_workloads(live: Live) -> Iterator[str]:
             metadata = workload["metadata"]
             notes = metadata.get("annotations", {})
             release = (notes.get("meta.helm.sh/release-namespace"), notes.get("meta.helm.sh/release-name"))
-            if release in releases or (metadata["namespace"], metadata["name"]) in _SYSTEM:
-                if lag := _lag(kind, workload):
-                    yield f"{kind[:-1]} {metadata['namespace']}/{metadata['name']} {lag}"
+            ours = release in releases or (metadata["namespace"], metadata["name"]) in _SYSTEM
+            if ours and (lag := _lag(kind, workload)):
+                yield f"{kind[:-1]} {metadata['namespace']}/{metadata['name']} {lag}"
 
 
 def _lag(kind: str, workload: Json) -> str:

@@ -140,9 +140,9 @@ def _sweep(live: Live, machines: dict[str, Machine]) -> None:
     """Delete machines whose creation was interrupted, and that the Plan has dropped since."""
     known = {node.name for node in (*live.plan.nodes, *live.run.departing)}
     leftovers = {name: machine for name, machine in machines.items() if name not in known}
-    if leftovers and live.has_kubernetes and not live.run.established:
+    if live.run.supplied_identity and not live.run.established:
         return  # the state may be lost, and these may be members
-    registered = live.kube.nodes() if leftovers and live.has_kubernetes else {}
+    registered = live.kube.nodes() if leftovers and live.has_kubernetes and live.run.established else {}
     for name, machine in leftovers.items():
         if name in registered:
             say(name, "is a member, but neither the stack file nor the state has it; leaving it alone")

@@ -1,0 +1,154 @@
+"""The real planner and steps on a cluster in memory, under seeded random edits, kills and dead nodes."""
+
+import random
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from kubewright.model.errors import ConfigError, KubewrightError
+from kubewright.model.load import read_stack_file
+from tests.edits import random_edit
+from tests.steps.world import Killed, World
+
+pytestmark = pytest.mark.usefixtures("simulated")
+DEV = Path(__file__).parents[2] / "Pulumi.dev.yaml"
+
+
+def dev(control=3):
+    config = {key.removeprefix("kubewright:"): value for key, value in read_stack_file(DEV.read_text()).items()}
+    config["cluster"]["kubernetesVersion"] = "1.34.0"
+    config["pools"]["control"]["count"] = control
+    return config
+
+
+def assert_converged(world, config):
+    assert world.decide(config).run is world.history.intent, "the next preview is not empty"
+    plan = world.history.intent.plan
+    assert sorted(world.nodes) == sorted(world.boxes) == sorted(node.name for node in plan.nodes)
+    assert sorted(world.members) == sorted(node.name for node in plan.control_planes)
+    assert world.bootstraps == 1
+    for node in plan.nodes:
+        box, found = world.boxes[node.name], world.nodes[node.name]
+        assert (box.node.birth, box.memory, box.version) == (node.birth, node.memory_mib, node.kubernetes_version)
+        assert world.up_and_member(node.name)
+        assert not found["spec"].get("unschedulable")
+        assert found["metadata"]["labels"] == node.labels
+
+
+def accepted(world, config):
+    try:
+        world.decide(config)
+    except ConfigError:
+        return False
+    return True
+
+
+def break_a_machine(world, rng):
+    name = rng.choice(sorted(world.boxes))
+    if rng.random() < 0.7:
+        world.boxes[name].running = False
+    elif name not in world.members or world.quorum(without=name):
+        del world.boxes[name]
+
+
+def play(seed):
+    rng, world = random.Random(seed), World()
+    config = dev(rng.choice([1, 3]))
+    for _ in range(6):
+        edited = random_edit(config, rng)
+        if not accepted(world, edited):
+            continue
+        world.fuse = rng.choice([None, rng.randrange(6), rng.randrange(25)])
+        with suppress(Killed, KubewrightError):
+            world.up(edited)
+        world.fuse = None
+        if world.history.established and rng.random() < 0.3:
+            break_a_machine(world, rng)
+        world.refresh()
+        # Go on, or take the edit back. If the one is refused, the other must do.
+        choices = [edited, config] if rng.random() < 0.6 else [config, edited]
+        for attempt, choice in enumerate(choices):
+            try:
+                world.up(choice)
+            except KubewrightError as refusal:
+                assert attempt == 0, refusal
+                world.refresh()
+            else:
+                config = choice
+                break
+        assert_converged(world, config)
+
+
+@pytest.mark.parametrize("first", range(0, 120, 40))
+def test_one_more_up_converges_after_any_edit_kill_or_dead_node(first):
+    for seed in range(first, first + 40):
+        try:
+            play(seed)
+        except AssertionError as error:
+            error.add_note(f"seed {seed}")
+            raise
+
+
+@pytest.fixture
+def world():
+    world = World()
+    world.up(dev())
+    world.acts.clear()
+    return world
+
+
+def test_a_held_node_keeps_its_old_size_until_the_hold_is_lifted(world):
+    config = dev() | {"rollout": {"hold": ["dev-work-1"]}}
+    config["pools"]["work"]["memory"] = "3Gi"
+    world.up(config)
+    assert [name for act, name in world.acts if act == "stop"] == ["dev-work-2"]
+    del config["rollout"]
+    world.up(config)
+    assert [name for act, name in world.acts if act == "stop"] == ["dev-work-2", "dev-work-1"]
+    assert_converged(world, config)
+
+
+def test_workers_restart_in_batches_after_the_control_planes(world):
+    config = dev() | {"rollout": {"batch": 2}}
+    config["profiles"]["small"]["memory"] = "3Gi"
+    world.up(config)
+    acts = [act for act in world.acts if act[0] in ("patch", "stop")]
+    assert acts[:9] == [(act, f"dev-control-{n}") for n in (1, 2, 3) for act in ("patch", "stop", "patch")]
+    assert acts[9:12] == [("patch", "dev-work-1"), ("patch", "dev-work-2"), ("stop", "dev-work-1")]
+
+
+def test_a_node_that_the_user_cordoned_stays_cordoned(world):
+    world.nodes["dev-work-1"]["spec"]["unschedulable"] = True
+    config = dev()
+    config["pools"]["work"]["memory"] = "3Gi"
+    world.up(config)
+    assert [name for name, node in world.nodes.items() if node["spec"].get("unschedulable")] == ["dev-work-1"]
+
+
+def test_neither_of_two_etcd_members_is_restarted(world):
+    config = dev()
+    config["pools"]["control"]["nodes"] = {"dev-control-3": {"absent": True}}
+    world.up(config)
+    config["pools"]["control"]["memory"] = "3Gi"
+    with pytest.raises(KubewrightError, match="while etcd has two members"):
+        world.up(config)
+    assert not [act for act in world.acts if act[0] == "stop"]
+
+
+def test_a_cluster_that_lost_every_control_plane_is_not_started_afresh(world):
+    for name in world.members:
+        del world.boxes[name]
+    world.refresh()
+    with pytest.raises(KubewrightError, match="kubewright restore"):
+        world.up(dev())
+    assert world.acts == []
+
+
+def test_a_machine_that_vanished_unnoticed_points_to_refresh(world):
+    del world.boxes["dev-work-1"]
+    config = dev()
+    config["pools"]["work"]["count"] = 3
+    with pytest.raises(KubewrightError, match="dev-work-1: the machine is gone; run `pulumi up --refresh`"):
+        world.up(config)
+    assert world.acts == []

@@ -1,0 +1,320 @@
+"""A cluster in memory, fast enough to run the real steps through thousands of edits and kills.
+
+It stands for the hypervisor, the distribution, the API, etcd and Pulumi's order of work, and it fails the test the
+moment a step costs etcd its quorum or disrupts a node that was not drained. The real things run in tests/docker.
+"""
+
+import copy
+import dataclasses
+import itertools
+from dataclasses import dataclass
+from datetime import date
+
+from kubewright.model.history import History, StoredMachine
+from kubewright.model.identity import Authority, Identity
+from kubewright.model.intent import decide
+from kubewright.model.load import parse
+from kubewright.model.plan import Node
+from kubewright.model.run import Job
+from kubewright.operations.distributions.base import Distribution, Presence
+from kubewright.operations.etcd import Member
+from kubewright.operations.https import Unavailable
+from kubewright.operations.machines.base import Hypervisor, Machine
+from kubewright.operations.reports import Pending
+from kubewright.operations.steps import bootstrap, claim, healthy, join, prepare, retire, rollout
+from kubewright.operations.steps.live import Live
+
+AUTHORITY = Authority(certificate="certificate", key="key")
+IDENTITY = Identity(kubernetes=AUTHORITY, etcd=AUTHORITY, front_proxy=AUTHORITY, service_account_key="", seed="")
+
+
+class Killed(BaseException):
+    pass
+
+
+@dataclass
+class Box:
+    node: Node  # as it was made
+    memory: int
+    running: bool = True
+    presence: Presence = Presence.BLANK
+    version: str | None = None
+
+
+class World:
+    def __init__(self):
+        self.boxes, self.members, self.nodes = {}, {}, {}
+        self.history = History()
+        self.bootstraps = 0
+        self.fuse = None  # how many more changes happen before the kill
+        self.plan = None
+        self.acts = []
+
+    def act(self, what, name):
+        if self.fuse is not None:
+            if self.fuse == 0:
+                raise Killed
+            self.fuse -= 1
+        self.acts.append((what, name))
+
+    def up_and_member(self, name):
+        box = self.boxes.get(name)
+        return bool(box and box.running and box.presence is Presence.MEMBER)
+
+    def quorum(self, without=None):
+        return 2 * sum(self.up_and_member(name) and name != without for name in self.members) > len(self.members)
+
+    def require_harmless(self, name):
+        """Called before a machine stops serving."""
+        if self.up_and_member(name) and name in self.nodes:
+            assert self.nodes[name]["spec"].get("unschedulable"), f"{name} was not drained"
+        if name in self.members and self.quorum() and len(self.plan.control_planes) > 1 and len(self.members) > 1:
+            assert self.quorum(without=name), f"disrupting {name} costs the quorum"
+
+    def refresh(self):
+        stored = self.history.machines
+        found = {n: StoredMachine(stored[n].mark, self.boxes[n].running) for n in stored if n in self.boxes}
+        self.record(machines=found)
+
+    def record(self, **changes):
+        self.history = dataclasses.replace(self.history, **changes)
+
+    def decide(self, config):
+        return decide(parse(config, "dev", self.history.standing), self.history, date(2030, 1, 1))
+
+    def up(self, config):
+        intent = self.decide(config)
+        if intent.run is self.history.intent:
+            return
+        run, self.plan = intent.run, intent.run.plan
+        self.record(intent=run, intent_text=intent.text)
+        live = Live(Job(run=run, identity=IDENTITY))
+        live.hypervisor, live.distribution = Machines(live.job, self), System(live.job, self)
+        live.kube, live.etcd = Api(self), Etcd(self)
+        prepare.prepare(live)
+        for node in run.plan.nodes:
+            self._converge_machine(live, node)
+        bootstrap.bootstrap(live)
+        self.record(established=True)
+        for step in (rollout.rollout, join.join, retire.retire, healthy.healthy):
+            step(live)
+        self.record(completed=run)
+        for name in [name for name in self.history.machines if not run.plan.node(name)]:
+            self._delete_machine(name)
+
+    def _converge_machine(self, live, node):
+        stored = self.history.machines.get(node.name)
+        if stored and stored.mark.birth != node.birth:
+            self._delete_machine(node.name)
+        if node.name not in self.history.machines:
+            claim.claim(live, node)
+            self.act("create", node.name)
+            assert node.name not in self.boxes
+            self.boxes[node.name] = Box(node, node.memory_mib)
+            self.act("record", node.name)
+        elif not stored.running:
+            self.boxes[node.name].running = True
+        self.record(machines=self.history.machines | {node.name: StoredMachine(IDENTITY.mark(node), True)})
+
+    def _delete_machine(self, name):
+        self.act("delete", name)
+        if self.history.established:
+            assert name not in self.nodes, f"the guard would stop the deletion of {name}"
+            assert name not in self.members, f"the guard would stop the deletion of {name}"
+        else:  # no guard stands yet
+            self.nodes.pop(name, None)
+            self.bootstraps -= bool(self.members.pop(name, None))
+        self.boxes.pop(name, None)
+        self.record(machines={key: value for key, value in self.history.machines.items() if key != name})
+
+
+class Machines(Hypervisor):
+    def __init__(self, job, world):
+        super().__init__(job)
+        self.world = world
+
+    def findings(self, creating):
+        return []
+
+    def inventory(self):
+        return {n: Machine(IDENTITY.mark(box.node), box.running, None, n) for n, box in self.world.boxes.items()}
+
+    def occupant(self, node):
+        return self.inventory().get(node.name)
+
+    def has_image(self, node):
+        return True
+
+    def fetch_image(self, node):
+        raise AssertionError("the image is there")
+
+    def remove(self, machine):
+        self.world.act("sweep", machine.handle)
+        assert machine.handle not in self.world.members
+        del self.world.boxes[machine.handle]
+
+    def pending(self, node):
+        box = self.world.boxes[node.name]
+        return Pending(disruptive=() if box.running and box.memory == node.memory_mib else ("memory",))
+
+    def update(self, node):
+        raise AssertionError("nothing here changes live")
+
+    def restart(self, node):
+        self.world.act("stop", node.name)
+        self.world.require_harmless(node.name)
+        self.world.boxes[node.name].running = False
+        self.world.boxes[node.name].memory = node.memory_mib
+        self.start(node)
+
+    def start(self, node):
+        self.world.act("start", node.name)
+        self.world.boxes[node.name].running = True
+
+
+class System(Distribution):
+    def __init__(self, job, world):
+        super().__init__(job)
+        self.world = world
+
+    def probe(self, node):
+        box = self.world.boxes.get(node.name)
+        return box.presence if box and box.running else Presence.UNREACHABLE
+
+    def _enter(self, node):
+        world, box = self.world, self.world.boxes[node.name]
+        assert box.presence is Presence.BLANK
+        assert node.name not in world.members
+        box.version = node.kubernetes_version
+        box.presence = Presence.MEMBER
+        if node.is_control_plane:
+            world.members[node.name] = node.address
+        self.register(node)
+
+    def bootstrap(self, node, snapshot):
+        self._begin("bootstrap", node)
+        self.world.bootstraps += 1
+        self._enter(node)
+
+    def join(self, node, via):
+        assert self.world.up_and_member(via.name)
+        assert self.world.quorum()
+        self._begin("join", node)
+        self._enter(node)
+
+    def _begin(self, what, node):
+        box = self.world.boxes[node.name]
+        self.world.act(f"begin {what}", node.name)
+        assert box.presence is Presence.BLANK
+        box.presence = Presence.PARTIAL
+        self.world.act(what, node.name)
+        box.presence = Presence.BLANK
+
+    def register(self, node):
+        metadata = {"name": node.name, "labels": {}, "annotations": {}, "resourceVersion": "1"}
+        self.world.nodes[node.name] = {"metadata": metadata, "spec": {}}
+
+    def pending(self, node):
+        return Pending(
+            disruptive=() if self.world.boxes[node.name].version == node.kubernetes_version else ("version",)
+        )
+
+    def update(self, node):
+        pass
+
+    def upgrade(self, node):
+        self.world.act("upgrade", node.name)
+        self.world.require_harmless(node.name)
+        self.world.boxes[node.name].version = node.kubernetes_version
+
+    def reset(self, node):
+        self.world.act("reset", node.name)
+        assert node.name not in self.world.members, f"{node.name} was wiped while in etcd"
+        self.world.boxes[node.name].presence = Presence.BLANK
+
+    def logs(self, node):
+        return ""
+
+
+def _merge(target, patch):
+    for key, value in patch.items():
+        if isinstance(value, dict):
+            _merge(target.setdefault(key, {}), value)
+        elif value is None:
+            target.pop(key, None)
+        else:
+            target[key] = value
+
+
+class Api:
+    ticks = itertools.count()
+
+    def __init__(self, world):
+        self.world = world
+
+    def _require_quorum(self):
+        if not self.world.quorum():
+            raise Unavailable("no quorum")
+
+    def require_ready(self, server):
+        self._require_quorum()
+        names = [name for name, address in self.world.members.items() if address == server]
+        if server != self.world.plan.network.vip and not any(map(self.world.up_and_member, names)):
+            raise Unavailable(f"{server} is down")
+
+    def nodes(self):
+        self._require_quorum()
+        found = copy.deepcopy(self.world.nodes)
+        for name, node in found.items():
+            node["status"] = {"conditions": [{"type": "Ready", "status": str(self.world.up_and_member(name))}]}
+        return found
+
+    def find(self, path):
+        if "/leases/" in path:
+            return {"spec": {"renewTime": next(self.ticks)}}
+        return self.nodes().get(path.removeprefix("/api/v1/nodes/"))
+
+    def get(self, path):
+        assert path == "/version"
+        return {"gitVersion": next(self.world.boxes[n].version for n in self.world.members if n in self.world.boxes)}
+
+    def items(self, path):
+        self._require_quorum()
+        return []
+
+    def patch(self, path, body):
+        self._require_quorum()
+        name = path.removeprefix("/api/v1/nodes/")
+        self.world.act("patch", name)
+        _merge(self.world.nodes[name], body)
+
+    def delete(self, path):
+        self._require_quorum()
+        name = path.removeprefix("/api/v1/nodes/")
+        self.world.act("delete Node", name)
+        del self.world.nodes[name]
+
+
+class Etcd:
+    def __init__(self, world):
+        self.world = world
+
+    def members(self):
+        if not self.world.quorum():
+            raise Unavailable("no quorum")
+        return [Member(name, name, address, False) for name, address in self.world.members.items()]
+
+    def ailments(self, members):
+        return {member: "down" for member in members if not self.world.up_and_member(member.name)}
+
+    def leader(self, asking):
+        return asking.id
+
+    def remove(self, member, via):
+        self.world.act("leave etcd", member.name)
+        assert self.world.quorum()
+        del self.world.members[member.name]
+        assert self.world.quorum(), f"removing {member} costs the quorum"
+
+    def snapshot(self, member, file):
+        file.write(b"snapshot")
