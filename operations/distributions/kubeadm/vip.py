@@ -52,9 +52,10 @@ global_defs {{
   vrrp_priority -10
   vrrp_garp_master_refresh 30
   script_user root
+  enable_script_security
 }}
 vrrp_script ready {{
-  script "/bin/sh {_FOLDER}/ready.sh"
+  script {_FOLDER}/ready.sh
   interval 1
   timeout 4
   fall 3
@@ -97,7 +98,8 @@ exec keepalived --dont-fork --vrrp -f {run}/keepalived.conf -p {run}/main.pid -r
 """
     script = lines(
         write(f"{_FOLDER}/keepalived.conf", config(vip, node)),
-        write(f"{_FOLDER}/ready.sh", f"[ -e {FOUNDING} ] || exec {readiness(node)}\n"),
+        # Run by its own name: keepalived silently drops a check whose program is a link, as /bin/sh is.
+        write(f"{_FOLDER}/ready.sh", f"#!/bin/sh\n[ -e {FOUNDING} ] || exec {readiness(node)}\n", "755"),
         write(f"{_FOLDER}/start.sh", start),
         write(f"{UNITS}/{UNIT}", _SERVICE),
         enable(UNIT),
