@@ -106,7 +106,8 @@ def render(plan: Plan, node: Node, identity: Identity, versions_of: MachineConfi
         f"--kubernetes-version={node.kubernetes_version or plan.kubernetes_version}",
         f"--install-image={talos.installer}",
         *("--install-disk=/dev/vda", "--with-docs=false", "--with-examples=false", "--output=-"),
-        *(File(patch, "--config-patch=@") for patch in patches),
+        # Not --config-patch: it patches both roles' configs, and fails to delete a key that only one of them has.
+        *(File(patch, f"--config-patch-{node.role}=@") for patch in patches),
     ]
     return MachineConfig(talosctl(arguments))
 

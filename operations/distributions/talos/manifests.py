@@ -1,4 +1,4 @@
-"""CoreDNS, kube-proxy and Flannel, which Talos creates once and never updates."""
+"""CoreDNS, kube-proxy and (where a patch asks for it) Flannel, which Talos creates once and never updates."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -100,7 +100,7 @@ def _kubelet(plan: Plan, node: Node) -> Document:
 def _cluster(plan: Plan, node: Node) -> Document:
     network = plan.network
     ranges: Document = {"podSubnets": list(network.pods), "serviceSubnets": list(network.services)}
-    cluster: Document = {"network": ranges | {"cni": {"name": "flannel" if network.cni == "bridge" else "none"}}}
+    cluster: Document = {"network": ranges | {"cni": {"name": "none"}}}
     if not node.is_control_plane:
         return cluster
     masks = {4: network.node_mask4, 6: network.node_mask6}

@@ -14,7 +14,10 @@ from kubewright.operations import process
 from kubewright.operations.progress import NotYet, redact
 
 _UNANSWERED = re.compile(r"code = (Unavailable|DeadlineExceeded|Canceled)")
-_WRAPPING = re.compile(r"\d+ errors? occurred:|rpc error: code = \w+ desc = |^\s*\* |^WARNING: .*older.*", re.MULTILINE)
+_WRAPPING = re.compile(
+    r"\d+ errors? occurred:|rpc error: code = \w+ desc = |^\s*\* |^WARNING: .*older.*|^generating PKI and tokens$",
+    re.MULTILINE,
+)
 
 
 class Failure(KubewrightError):
