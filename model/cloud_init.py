@@ -38,7 +38,7 @@ def network_config(plan: Plan, node: Node) -> str:
         "match": {"macaddress": node.mac.lower()},
         "addresses": [f"{node.address}/{network.prefix}"],
         "gateway4": network.gateway,
-        "nameservers": {"addresses": list(network.dns), "search": [network.domain] if network.domain else []},
+        "nameservers": {"addresses": list(network.dns or [network.gateway]), "search": [network.domain] if network.domain else []},
     }
     if node.address6:
         first["addresses"].append(f"{node.address6}/{network.prefix6}")

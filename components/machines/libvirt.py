@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import pulumi
 import pulumi_libvirt as libvirt
@@ -17,8 +17,6 @@ from kubewright.model.run import Credentials
 from kubewright.operations.machines.libvirt import image_source, names, networks, stylesheets
 from kubewright.operations.machines.libvirt.host import Host
 from kubewright.operations.machines.libvirt.pool import GIB, Pool
-
-T = TypeVar("T")
 
 # The provider answers a change of any of these by deleting the thing and making a new one. They only seed a new
 # machine; the rollout changes an existing one. So the names and the description alone, which hold the mark, replace.
@@ -42,9 +40,9 @@ def _during_up(question: Callable[[], str], fallback: str) -> Output[str]:
     return Output.from_input(ask())
 
 
-def _tied(value: Output[T], *resources: pulumi.Resource) -> Output[T]:
+def _tied(value: Output[str], *resources: pulumi.Resource) -> Output[str]:
     """The same value, as an input that makes the engine delete its resource before it replaces one of these."""
-    return Output.all(value, *(resource.urn for resource in resources)).apply(lambda values: cast(T, values[0]))
+    return Output.all(value, *(resource.urn for resource in resources)).apply(lambda values: str(values[0]))
 
 
 def _vacating(name: str, vacate: Callable[[str], None]) -> ResourceHook:
@@ -58,20 +56,22 @@ class _Site:
     """What the machines of one host share."""
 
     def __init__(self, backend: "LibvirtBackend", host: Host) -> None:
-        plan, settings = backend.plan, backend.settings
+        plan, net, settings = backend.plan, backend.plan.network, backend.settings
         prefix = f"{plan.name}-{host.name}"
         self.provider = libvirt.Provider(prefix, uri=host.uri, opts=backend.opts)
         self.domain_type = _during_up(lambda: host.domain_type(settings.virtualization), fallback="kvm")
         self.vacate_volume = _vacating(f"{prefix}-vacate-volume", Pool(host, settings.pool).vacate)
         self.network: libvirt.Network | None = None
-        if not plan.network.bridge:
+        if not net.bridge:
             vacate = _vacating(f"{prefix}-vacate-network", lambda name: networks.vacate(host, name))
             self.network = libvirt.Network(
                 prefix,
                 name=backend.cluster_id.apply(lambda owner: names.network(plan, owner)),
                 mode="nat",
+                addresses=[net.subnet, *([net.subnet6] if net.subnet6 and net.gateway6 else [])],
+                mtu=net.mtu,
                 autostart=True,
-                xml=libvirt.NetworkXmlArgs(xslt=stylesheets.nat_network(plan.network)),
+                xml=libvirt.NetworkXmlArgs(xslt=stylesheets.nat_network(net)),
                 opts=self.options(backend.opts, NETWORK_SEEDS, [vacate]),
             )
 
@@ -107,24 +107,26 @@ class LibvirtBackend(Backend):
     def machine(self, node: Node, claim: ResourceHookBinding, opts: ResourceOptions) -> Output[str]:
         assert node.host and node.image
         site, plan, pool = self._sites[node.host], self.plan, self.settings.pool
-        mark = self.cluster_id.apply(lambda owner: Mark(owner, node.name, node.birth))
+
+        def named(name: Callable[[Mark], str], *after: pulumi.Resource) -> Output[str]:
+            return _tied(self.cluster_id, *after).apply(lambda owner: name(Mark(owner, node.name, node.birth)))
+
         claims = list(claim.before_create or [])
 
         boot = libvirt.Volume(
             f"{node.name}-boot",
-            name=mark.apply(names.boot_volume),
+            name=named(names.boot_volume),
             pool=pool,
             format="qcow2",
             size=node.disk_gib * GIB,
             base_volume_name=self._bases[node.image],
             opts=site.options(opts, VOLUME_SEEDS, [*claims, site.vacate_volume]),
         )
-        mark = _tied(mark, boot)
 
         def data_volume(disk: Disk) -> libvirt.Volume:
             return libvirt.Volume(
                 f"{node.name}.{disk.name}",
-                name=mark.apply(lambda mark: names.data_volume(mark, disk)),
+                name=named(lambda mark: names.data_volume(mark, disk), boot),
                 pool=pool,
                 format="qcow2",
                 size=disk.size_gib * GIB,
@@ -134,7 +136,7 @@ class LibvirtBackend(Backend):
         data = [data_volume(disk) for disk in node.disks]
         seed = libvirt.CloudInitDisk(
             f"{node.name}-seed",
-            name=mark.apply(names.seed_volume),
+            name=named(names.seed_volume, boot),
             pool=pool,
             user_data=Output.secret(self.identity.apply(lambda identity: cloud_init.user_data(plan, node, identity))),
             meta_data=cloud_init.meta_data(node),
@@ -145,12 +147,11 @@ class LibvirtBackend(Backend):
             ),
         )
 
-        def stylesheet(values: list[str]) -> str:
-            # A volume's id is its path. A cloud-init disk's has a random suffix.
-            domain_type, boot_path, seed_id, *data_paths = values
-            return stylesheets.domain(node, plan.network, domain_type, boot_path, seed_id.split(";")[0], data_paths)
-
-        ids = Output.all(site.domain_type, boot.id, seed.id, *(volume.id for volume in data))
+        # A volume's id is its path. A cloud-init disk's has a random suffix.
+        paths = [boot.id, *(volume.id for volume in data), seed.id.apply(lambda key: key.split(";")[0])]
+        stylesheet = Output.all(site.domain_type, *paths).apply(
+            lambda values: stylesheets.domain(node, plan.network, values[0], values[1:])
+        )
         shared = [site.network] if site.network else []
         domain = libvirt.Domain(
             node.name,
@@ -160,8 +161,9 @@ class LibvirtBackend(Backend):
             machine="q35",
             vcpu=node.cpu,
             memory=node.memory_mib,
+            disks=[libvirt.DomainDiskArgs(volume_id=path) for path in paths],
             network_interfaces=self._interfaces(node, site),
-            xml=libvirt.DomainXmlArgs(xslt=ids.apply(stylesheet)),
+            xml=libvirt.DomainXmlArgs(xslt=stylesheet),
             autostart=True,
             running=True,
             # Claimed again: a create that fails to power on leaves the domain defined, and its volumes in the state.

@@ -50,6 +50,9 @@ class Libvirt(Hypervisor):
         found = preflight.missing_programs()
         if any(finding.problem.startswith("virsh") for finding in found):
             return found
+        # A rebuild deletes the old machine first, so what the new one lacks must show now.
+        rebuilt = {node.name for node in self.job.run.rebuilding}
+        creating = [*creating, *(node for node in self.plan.nodes if node.name in rebuilt and node not in creating)]
         checks = [
             preflight.HostChecks(host, self.plan, self.settings, self.cluster_id, creating)
             for host in self.hosts.values()
@@ -115,7 +118,6 @@ class Libvirt(Hypervisor):
     def restart(self, node: Node) -> None:
         guest = self._guest(node)
         guest.shut_down(self.plan.rollout.timeout)
-        guest.update()
         guest.start()
 
     def start(self, node: Node) -> None:

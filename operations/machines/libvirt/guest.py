@@ -11,7 +11,7 @@ from kubewright.model.identity import Mark
 from kubewright.model.plan import Libvirt, Node
 from kubewright.operations.machines.libvirt import hardware, names
 from kubewright.operations.machines.libvirt.host import Host, VirshError
-from kubewright.operations.machines.libvirt.pool import GIB, Pool
+from kubewright.operations.machines.libvirt.pool import GIB
 from kubewright.operations.progress import NotYet, say, wait
 from kubewright.operations.reports import Pending
 
@@ -29,10 +29,6 @@ def own_disks(domain: Element, mark: Mark) -> list[Element]:
     return [disk for disk in disks if PurePosixPath(hardware.disk_path(disk)).name.startswith(prefix)]
 
 
-def _listed(items: list[str]) -> str:
-    return ", ".join(items) or "none"
-
-
 def _limits(rates: tuple[int, int]) -> str:
     return "/".join(f"{rate / 125:g}" if rate else "unlimited" for rate in rates)
 
@@ -46,10 +42,6 @@ class Guest:
 
     def _xml(self, *flags: str) -> Element:
         return self.host.xml("dumpxml", "--domain", self.node.name, *flags)
-
-    def _data_disks(self, domain: Element) -> dict[str, Element]:
-        by_serial = {disk.findtext("serial", ""): disk for disk in own_disks(domain, self.mark)}
-        return {serial: disk for serial, disk in by_serial.items() if serial not in ("", names.SEED_SERIAL)}
 
     def _undersized(self, domain: Element) -> Iterator[tuple[str, Element, int, int]]:
         """Each disk that must grow: its label, its element, and its size in GiB now and as planned."""
@@ -70,8 +62,6 @@ class Guest:
         pairs = [
             ("cpu", domain.findtext("vcpu"), str(node.cpu), ""),
             ("memory", int(domain.findtext("memory", "0")) // 1024, node.memory_mib, " MiB"),
-            ("devices", _listed(hardware.devices_of(domain)), _listed(hardware.wanted_devices(node)), ""),
-            ("disks", _listed(sorted(self._data_disks(domain))), _listed(sorted(d.name for d in node.disks)), ""),
             ("virtualization", domain.get("type"), self._type(domain), ""),
         ]
         return tuple(f"{what} {old} -> {new}{unit}" for what, old, new, unit in pairs if old != new)
@@ -126,6 +116,7 @@ class Guest:
             self._virsh("resume")
         if state != OFF:
             return
+        self.update()
         domain = self._xml("--inactive", "--security-info")
         # The definition changes only while the machine is off, so a killed run leaves no change waiting for a reboot.
         if changes := self._needing_restart(domain):
@@ -158,22 +149,4 @@ class Guest:
             for element in domain.findall("cpu"):
                 domain.remove(element)
             domain.append(hardware.cpu(self._type(domain)))
-
-        (devices,) = domain.findall("devices")
-        if hardware.devices_of(domain) != hardware.wanted_devices(node):
-            for element in devices.findall("hostdev[@type='pci']"):
-                devices.remove(element)
-            devices.extend([hardware.pci_device(address) for address in hardware.wanted_devices(node)])
-
-        attached = self._data_disks(domain)
-        for name in attached.keys() - {disk.name for disk in node.disks}:
-            devices.remove(attached[name])  # Pulumi deletes the volume afterwards
-        taken = {hardware.disk_target(disk) for disk in devices.iterfind("disk")}
-        free = (target for target in hardware.DATA_TARGETS if target not in taken)
-        pool = Pool(self.host, self.settings.pool)
-        present = pool.volumes()
-        # A start by `prepare` comes before Pulumi has made a new disk. The rollout attaches that one.
-        for disk in node.disks:
-            if disk.name not in attached and (name := names.data_volume(self.mark, disk)) in present:
-                devices.append(hardware.disk(pool.volume(name).path, next(free), disk.name))
         return domain

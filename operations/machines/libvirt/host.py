@@ -83,14 +83,27 @@ class Host:
 
     @property
     def domain_types(self) -> set[str]:
-        """libvirt has tried KVM for this. /dev/kvm can exist, and open, on a host that cannot run it."""
         found = self.capabilities.findall("guest[os_type='hvm']/arch[@name='x86_64']/domain")
         return {domain.get("type", "") for domain in found}
+
+    @cached_property
+    def has_kvm(self) -> bool:
+        """libvirt offers KVM wherever /dev/kvm opens, but without VT-x or AMD-V it cannot run an ordinary guest."""
+        cpu = self.capabilities.find("host/cpu")
+        if "kvm" not in self.domain_types or cpu is None:
+            return False
+        # Expanded, because the capabilities leave out what the CPU's model implies.
+        text = ElementTree.tostring(cpu, encoding="unicode")
+        expanded = ElementTree.fromstring(self.virsh("cpu-baseline", "--features", "--file", "/dev/stdin", stdin=text))
+        return any(
+            feature.get("name") in ("vmx", "svm") and feature.get("policy") != "disable"
+            for feature in expanded.iterfind("feature")
+        )
 
     def domain_type(self, virtualization: str) -> str:
         if virtualization != "auto":
             return virtualization
-        return "kvm" if "kvm" in self.domain_types else "qemu"
+        return "kvm" if self.has_kvm else "qemu"
 
     @property
     def version(self) -> tuple[int, ...]:

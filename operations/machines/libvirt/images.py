@@ -6,18 +6,25 @@ without it counts as absent. Uploads that overlap, from any machine, write the s
 
 import io
 import os
+import re
 import shutil
 import threading
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import IO
 
-from kubewright.model.plan import Image
+from kubewright.model.errors import KubewrightError
+from kubewright.model.plan import Image, Plan
+from kubewright.model.run import Credentials
 from kubewright.operations.machines.libvirt import image_source
-from kubewright.operations.machines.libvirt.host import VirshError
+from kubewright.operations.machines.libvirt.host import Host, VirshError
 from kubewright.operations.machines.libvirt.image_source import CHUNK, SECTOR
-from kubewright.operations.machines.libvirt.pool import Pool
+from kubewright.operations.machines.libvirt.pool import GIB, Pool
 from kubewright.operations.progress import say
 
+_IMAGE_NAME = re.compile(r"kubewright-[0-9a-z.-]+\.(qcow2|raw)")
+_DISK_NAME = re.compile(r".+\.[0-9a-f]{12}\.[0-9a-f]+\..+")
 _fetching: dict[tuple[str, str], threading.Lock] = {}
 
 
@@ -68,3 +75,31 @@ def _write(pool: Pool, name: str, offset: int, source: IO[bytes]) -> None:
         feeder.join()
     if failures:
         raise VirshError(f"the upload of {name} stopped: {failures[0]}; try again")
+
+
+def unused(plan: Plan, credentials: Credentials, wanted: bool) -> list[tuple[str, Callable[[], None]]]:
+    """The images that back no disk, each with the function that deletes it. `wanted` includes the Plan's own."""
+    assert plan.libvirt
+    kept = set()
+    for image in () if wanted else {node.image for node in plan.nodes if node.image}:
+        with suppress(KubewrightError):  # its file is gone, so no volume can be matched to it
+            kept.add(image_source.volume_name(image))
+    found: list[tuple[str, Callable[[], None]]] = []
+    for name, uri in plan.libvirt.hosts.items():
+        host = Host(name, uri)
+        pool, in_use = Pool(host, plan.libvirt.pool), _in_use(host)
+        for each in pool.volumes():
+            ours = _IMAGE_NAME.fullmatch(each) and not _DISK_NAME.fullmatch(each)
+            if ours and each not in kept and (volume := pool.volume(each)).path not in in_use:
+                label = f"{name}: {pool.name}/{each} ({volume.allocation / GIB:.1f} GiB)"
+                found.append((label, partial(pool.delete, each)))
+    return found
+
+
+def _in_use(host: Host) -> set[str]:
+    """The paths that a machine has attached, or that a volume of any pool is backed by."""
+    paths = {source.get("file", "") for domain in host.domains() for source in domain.iterfind("devices/disk//source")}
+    for pool in (Pool(host, name) for name in host.names("pool-list")):
+        volumes = (pool.volume(name) for name in pool.volumes())
+        paths.update(volume.backing[0] for volume in volumes if volume.backing)
+    return paths

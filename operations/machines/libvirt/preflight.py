@@ -52,12 +52,12 @@ class HostChecks:
         name, types, asked = self.host.name, self.host.domain_types, self.settings.virtualization
         if not types:
             yield Finding(f"{name} cannot run x86-64 guests", "install QEMU there (on Debian: qemu-system-x86)")
-        elif asked != "auto" and asked not in types:
+        elif asked == "kvm" and not self.host.has_kvm:
             yield Finding(
-                f"libvirt.virtualization: {name} does not offer {asked}",
+                f"libvirt.virtualization: {name} has no working KVM",
                 "turn on virtualization in its firmware and load the kvm module, or set `auto`",
             )
-        elif asked == "auto" and "kvm" not in types and self.creating:
+        elif asked == "auto" and self.creating and not self.host.has_kvm:
             yield Finding(
                 f"{name} has no KVM, so its machines are emulated and many times slower",
                 "enable KVM there, or raise rollout.timeout",

@@ -35,8 +35,9 @@ def _link(vlan: int | None, mtu: int | None) -> list[Element]:
     return parts
 
 
-def domain(node: Node, network: Network, domain_type: str, boot: str, seed: str, data: Sequence[str]) -> str:
-    """`boot`, `seed` and `data` are the paths of the node's volumes."""
+def domain(node: Node, network: Network, domain_type: str, paths: Sequence[str]) -> str:
+    """`paths` are those of the boot disk, each data disk, and the first-boot data."""
+    boot, *data, seed = paths
     disks = [hardware.disk(boot, hardware.BOOT_TARGET), hardware.seed_disk(seed)]
     for path, target, disk in zip(data, hardware.DATA_TARGETS, node.disks, strict=False):
         disks.append(hardware.disk(path, target, disk.name))
@@ -44,6 +45,7 @@ def domain(node: Node, network: Network, domain_type: str, boot: str, seed: str,
 
     sheet = _Stylesheet()
     sheet.swap("/domain/cpu", [hardware.cpu(domain_type)])
+    sheet.swap("/domain/devices/disk")
     sheet.swap("/domain/devices/graphics")  # the provider's default is SPICE, which many builds of QEMU lack
     sheet.extend(
         "/domain/devices",
@@ -74,5 +76,5 @@ def nat_network(network: Network) -> str:
     sheet.swap("/network/forward/nat")
     sheet.swap("/network/bridge", [Element("bridge", stp="off")])  # else each port waits before it forwards
     sheet.extend("/network/forward", [nat])
-    sheet.extend("/network", [*addresses, *_link(None, network.mtu)])
+    sheet.extend("/network", addresses)
     return str(sheet)

@@ -1,0 +1,14 @@
+from kubewright.tools.plugins.libvirt.domain import Domain
+from kubewright.tools.plugins.libvirt.network import Network
+from kubewright.tools.plugins.libvirt.storage import CloudInitDisk, Volume
+from kubewright.tools.plugins.serve import serve
+
+RESOURCES = {
+    "libvirt:index/cloudInitDisk:CloudInitDisk": CloudInitDisk(),
+    "libvirt:index/domain:Domain": Domain(),
+    "libvirt:index/network:Network": Network(),
+    "libvirt:index/volume:Volume": Volume(),
+}
+
+if __name__ == "__main__":
+    serve("libvirt", RESOURCES, config=frozenset({"uri"}))
