@@ -35,13 +35,14 @@ class Steps:
 
     def intent(self, secret: bool) -> Resource:
         """Records the run, and is the one place where a diff shows the Plan."""
-        return self._command("intent", INTENT_COMMAND, Output.secret(self._run) if secret else self._run, [])
+        run: Output[str] = Output.secret(self._run) if secret else Output.from_input(self._run)
+        return self._command("intent", INTENT_COMMAND, run, [])
 
     def step(self, verb: str, job: Output[str], after: Sequence[Resource]) -> local.Command:
         # STEP_COMMAND begins with `exec`; otherwise Ctrl-C ends the shell and leaves the step rolling nodes.
         return self._command(verb, STEP_COMMAND + verb, job, after)
 
-    def _command(self, verb: str, command: str, stdin: Output[str] | str, after: Sequence[Resource]) -> local.Command:
+    def _command(self, verb: str, command: str, stdin: Output[str], after: Sequence[Resource]) -> local.Command:
         return local.Command(
             f"{self._name}-{verb}",
             create=command,
@@ -57,7 +58,7 @@ class Steps:
         """
         # As little as will do: a new input would show as a change to this node.
         servers = (plan.network.vip,) if plan.network.vip else tuple(n.address for n in plan.control_planes)
-        watch = self._identity.apply(
+        watch: Output[str] = self._identity.apply(  # secret, as the identity is
             lambda identity: Watch(
                 node=node.name, servers=servers, kubernetes=identity.kubernetes, etcd=identity.etcd
             ).model_dump_json()
@@ -65,7 +66,7 @@ class Steps:
         return local.Command(
             f"{node.name}-guard",
             delete=STEP_COMMAND + "guard",
-            stdin=Output.secret(watch),
+            stdin=watch,
             triggers=[incarnation],
             add_previous_output_in_env=False,
             opts=ResourceOptions(

@@ -15,7 +15,7 @@ def label_patch(node: Node, found: Json) -> Json | None:
     """The merge patch that brings a Node to the Plan, or None if it is there."""
     labels, annotations = found["metadata"].get("labels", {}), found["metadata"].get("annotations", {})
     before = json.loads(annotations.get(_OURS, '{"labels": [], "taints": []}'))
-    now = {"labels": sorted(node.labels), "taints": sorted([taint.key, taint.effect] for taint in node.taints)}
+    now: Json = {"labels": sorted(node.labels), "taints": sorted([taint.key, taint.effect] for taint in node.taints)}
     new_labels: dict[str, str | None] = {key: None for key in before["labels"] if key in labels}
     new_labels |= node.labels
     taints = found["spec"].get("taints", [])
