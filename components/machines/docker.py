@@ -36,7 +36,6 @@ class DockerBackend(Backend):
             "network": self._network.id,
             "address": node.address,
             "address6": node.address6,
-            "mac": node.mac,
             "dns": [server for server in network.dns if server != network.gateway],  # Docker's gateway serves none
             "cpu": node.cpu,
             "memoryMiB": node.memory_mib,

@@ -3,19 +3,33 @@
 The state holds each provider as a pickled reference to its class. Keep them stateless, and at this path.
 """
 
+import sys
 from typing import Any
 
 from pulumi import Output, ResourceOptions
-from pulumi.dynamic import CreateResult, DiffResult, ReadResult, Resource, ResourceProvider, UpdateResult
+from pulumi.dynamic import (
+    ConfigureRequest,
+    CreateResult,
+    DiffResult,
+    ReadResult,
+    Resource,
+    ResourceProvider,
+    UpdateResult,
+)
 
 from kubewright.operations.machines.docker import engine, lifecycle
 
 Properties = dict[str, Any]
 
 
-class NetworkProvider(ResourceProvider):
+class _Provider(ResourceProvider):
     serialize_as_secret_always = False
 
+    def configure(self, req: ConfigureRequest) -> None:
+        sys.tracebacklimit = 0  # the SDK shows any error with its traceback, and this process runs nothing else
+
+
+class NetworkProvider(_Provider):
     def create(self, props: Properties) -> CreateResult:
         return CreateResult(lifecycle.create_network(props), props)
 
@@ -32,9 +46,7 @@ class NetworkProvider(ResourceProvider):
         lifecycle.delete_network(_id, _props["owner"])
 
 
-class ContainerProvider(ResourceProvider):
-    serialize_as_secret_always = False
-
+class ContainerProvider(_Provider):
     def create(self, props: Properties) -> CreateResult:
         return CreateResult(lifecycle.create_container(props), _recorded(props))
 

@@ -74,7 +74,6 @@ def create_container(spec: Mapping[str, Any]) -> str:
         f"--network={spec['network']}",
         f"--ip={spec['address']}",
         *([f"--ip6={spec['address6']}"] if spec.get("address6") else []),
-        f"--mac-address={spec['mac']}",
         *(f"--dns={server}" for server in spec["dns"]),
         "--restart=unless-stopped",
         *engine.limits(int(spec["cpu"]), int(spec["memoryMiB"])),
