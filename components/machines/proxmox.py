@@ -9,15 +9,17 @@ from functools import cached_property
 
 import pulumi_proxmoxve as pve
 from pulumi import Output, Resource, ResourceHook, ResourceHookArgs, ResourceHookBinding, ResourceOptions
+from pulumi_command import local
 
 from kubewright.components.machines.base import Backend
 from kubewright.components.machines.proxmox_csi import csi_identity
 from kubewright.model.errors import KubewrightError
 from kubewright.model.identity import Identity, Mark
-from kubewright.model.plan import Node, Plan
+from kubewright.model.plan import Node, Plan, Proxmox
 from kubewright.model.run import Credentials
 from kubewright.operations.machines.proxmox import hardware, images, seeds
 from kubewright.operations.machines.proxmox.api import CA_VARIABLE, Api, token_from
+from kubewright.operations.machines.proxmox.deed import Deed
 
 
 def _camel(name: str) -> str:
@@ -67,7 +69,7 @@ class ProxmoxBackend(Backend):
 
     @cached_property
     def api(self) -> Api:
-        return Api(self.plan, self.credentials)
+        return Api(self.settings, self.credentials)
 
     def machine(self, node: Node, claim: ResourceHookBinding, opts: ResourceOptions) -> Output[str]:
         assert node.host
@@ -131,13 +133,32 @@ class ProxmoxBackend(Backend):
             opts=opts.merge(own),
         )
         earlier.append(vm)
-        return vm.smbios.apply(lambda smbios: str(smbios.uuid if smbios else ""))
+        incarnation = vm.smbios.apply(lambda smbios: str(smbios.uuid if smbios else ""))
+        self._deed(node, incarnation, opts)
+        return incarnation
 
     def csi_token(self, parent: Resource) -> Output[str]:
-        if self.credentials.csi_token:
-            return Output.secret(self.credentials.csi_token)
         opts = ResourceOptions(parent=parent, provider=self.provider)
         return csi_identity(self.plan.name, self.cluster_id, self.api, opts)
+
+    def _deed(self, node: Node, incarnation: Output[str], opts: ResourceOptions) -> None:
+        """The provider deletes whatever has the VM's id by then. This is deleted first, and refuses for a stranger."""
+        access = Proxmox(**self.settings.model_dump(include={"endpoint", "insecure", "ca_file"}))
+        token = Credentials(proxmox_token=self.credentials.proxmox_token)
+
+        def text(owner: str) -> str:
+            mark = Mark(owner, node.name, node.birth)
+            deed = Deed(proxmox=access, credentials=token, vm_id=node.vm_id or 0, mark=mark)
+            return deed.model_dump_json(exclude_defaults=True)
+
+        local.Command(
+            f"{node.name}-deed",
+            delete="exec kubewright deed",
+            stdin=Output.secret(self.cluster_id.apply(text)),
+            triggers=[incarnation],
+            add_previous_output_in_env=False,
+            opts=opts.merge(ResourceOptions(delete_before_replace=True)),
+        )
 
     def _disks(self, node: Node) -> list[pve.VmLegacyDiskArgs]:
         assert node.image

@@ -12,7 +12,7 @@ from urllib.parse import quote, urlencode
 import urllib3
 
 from kubewright.model.errors import KubewrightError
-from kubewright.model.plan import Plan
+from kubewright.model.plan import Proxmox
 from kubewright.model.run import Credentials
 from kubewright.operations.progress import NotYet, hide, wait
 
@@ -61,9 +61,8 @@ def segment(text: str) -> str:
 
 
 class Api:
-    def __init__(self, plan: Plan, credentials: Credentials) -> None:
-        assert plan.proxmox
-        self.settings = plan.proxmox
+    def __init__(self, settings: Proxmox, credentials: Credentials) -> None:
+        self.settings = settings
         token = token_from(credentials)
         self.token_id = token.rpartition("=")[0]
         self._authorization = {"Authorization": f"PVEAPIToken={token}"}

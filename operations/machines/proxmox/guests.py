@@ -57,3 +57,13 @@ def taken(guest: Guest, node: Node) -> ProxmoxError:
         f"{node.name}: its VM id is taken by {guest}, which is not this node of this cluster",
         f"set pools.{node.pool}.firstVmId to a free range, or remove that guest yourself",
     )
+
+
+def usurped(api: Api, guest: Guest, node: str) -> ProxmoxError:
+    """The provider knows a VM by its id alone. It forgets one that the token cannot see."""
+    user = api.token_id.partition("!")[0]
+    return ProxmoxError(
+        f"{node}: its VM has gone, and {guest} has the id now; Pulumi would take that guest for the node",
+        f"hide the guest with `pveum acl modify /vms/{guest.id} --users {user} --roles NoAccess`, and run again "
+        "with --refresh; for `up`, also mark the node `absent`",
+    )

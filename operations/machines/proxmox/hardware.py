@@ -24,7 +24,7 @@ _AGENT = "qemu-guest-agent"
 class Change:
     reason: str
     key: str
-    value: str | None  # None deletes the key
+    value: str
     disruptive: bool = False
     resize: bool = False  # `value` is the disk's new size
 
@@ -77,9 +77,8 @@ def size_of(drive: object) -> int:
 
 
 def changes(plan: Plan, node: Node, config: Config) -> list[Change]:
-    """What would bring this config to the node. Keys and options that we do not set are left as they are."""
-    parts = (_compute, _cards, _devices, _disks, _bookkeeping)
-    return [change for part in parts for change in part(plan, node, config)]
+    """What would bring this config to the node, short of a rebuild. What people add by hand is left as it is."""
+    return [change for part in (_compute, _mtu, _disks, _bookkeeping) for change in part(plan, node, config)]
 
 
 def _edited(text: object, default: str, **edits: object) -> str:
@@ -91,22 +90,14 @@ def _compute(plan: Plan, node: Node, config: Config) -> Iterator[Change]:
     assert plan.proxmox
     sockets = int(config.get("sockets", 1))
     if (cpu := int(config.get("cores", 1)) * sockets) != node.cpu:
-        yield Change(f"cpu {cpu} -> {node.cpu}", "cores", str(node.cpu), disruptive=True)
+        yield Change(f"CPUs {cpu} -> {node.cpu}", "cores", str(node.cpu), disruptive=True)
         if sockets != 1:
             yield Change(f"sockets {sockets} -> 1", "sockets", "1", disruptive=True)
     if (memory := int(options(config.get("memory"), "current").get("current", 512))) != node.memory_mib:
         yield Change(f"memory {memory} -> {node.memory_mib} MiB", "memory", str(node.memory_mib), disruptive=True)
-    for label, key, main, unset, wanted in (
-        ("CPU type", "cpu", "cputype", "kvm64", plan.proxmox.cpu_type),
-        ("machine", "machine", "type", "pc", plan.proxmox.machine),
-    ):
-        if (now := options(config.get(key), main).get(main, unset)) != wanted:
-            value = _edited(config.get(key), main, **{main: wanted})
-            yield Change(f"{label} {now} -> {wanted}", key, value, disruptive=True)
-    if (bios := config.get("bios", "seabios")) != plan.proxmox.bios:
-        yield Change(f"BIOS {bios} -> {plan.proxmox.bios}", "bios", plan.proxmox.bios, disruptive=True)
-    if plan.proxmox.bios == "ovmf" and "efidisk0" not in config:
-        yield Change("new EFI disk", "efidisk0", f"{node.datastore}:1,efitype=4m,pre-enrolled-keys=0", disruptive=True)
+    if (kind := options(config.get("cpu"), "cputype").get("cputype", "kvm64")) != plan.proxmox.cpu_type:
+        value = _edited(config.get("cpu"), "cputype", cputype=plan.proxmox.cpu_type)
+        yield Change(f"CPU type {kind} -> {plan.proxmox.cpu_type}", "cpu", value, disruptive=True)
     # Other systems get their packages at first boot only, so their device stays as it was made.
     agent = has_agent(plan, node)
     if node.talos and (options(config.get("agent"), "enabled").get("enabled") == "1") != agent:
@@ -114,54 +105,19 @@ def _compute(plan: Plan, node: Node, config: Config) -> Iterator[Change]:
         yield Change(f"guest agent {'on' if agent else 'off'}", "agent", value, disruptive=True)
 
 
-def _surplus(prefix: str, count: int, config: Config) -> Iterator[Change]:
-    for key in sorted(config):
-        if (found := re.fullmatch(rf"{prefix}(\d+)", key)) and int(found[1]) >= count:
-            yield Change(f"{key} removed", key, None, disruptive=True)
-
-
-def _cards(plan: Plan, node: Node, config: Config) -> Iterator[Change]:
-    """Proxmox would change these at once, but the link drops, so they wait for a drain."""
-    wanted = cards(plan, node)
-    for number, card in enumerate(wanted):
-        key = f"net{number}"
-        now = options(config.get(key))
-        edits = {"virtio": card.mac.upper(), "bridge": card.bridge, "tag": card.vlan, "mtu": card.mtu}
-        differing = [
-            f"{name} {now.get(name, 'none')} -> {value or 'none'}"
-            for name, value in edits.items()
-            if now.get(name) != (str(value) if value else None)
-        ]
-        if differing:
-            kept = ",".join(f"{name}={now[name]}" for name in ("firewall", "queues", "rate", "trunks") if name in now)
-            reason = f"{key} {', '.join(differing)}" if now else f"new card {key} on {card.bridge}"
-            yield Change(reason, key, _edited(kept, "", **edits), disruptive=True)
-    yield from _surplus("net", len(wanted), config)
-
-
-def _devices(plan: Plan, node: Node, config: Config) -> Iterator[Change]:
-    for number, device in enumerate(node.devices):
-        key = f"hostpci{number}"
-        now = options(config.get(key), "host")
-        if now.get("mapping") != device.mapping or (now.get("pcie") == "1" and not is_pcie(plan)):
-            value = f"mapping={device.mapping},pcie={int(is_pcie(plan))}"
-            yield Change(f"device {now.get('mapping', 'none')} -> {device.mapping}", key, value, disruptive=True)
-    yield from _surplus("hostpci", len(node.devices), config)
+def _mtu(plan: Plan, node: Node, config: Config) -> Iterator[Change]:
+    """Proxmox would change it at once, but by unplugging the card."""
+    now, wanted = options(config.get("net0")).get("mtu", "default"), plan.network.mtu
+    if "net0" in config and now != str(wanted or "default"):
+        value = _edited(config["net0"], "model", mtu=wanted)
+        yield Change(f"MTU {now} -> {wanted or 'default'}", "net0", value, disruptive=True)
 
 
 def _disks(plan: Plan, node: Node, config: Config) -> Iterator[Change]:
-    """Disks are added and grown, and never shrunk or detached."""
     slots = {options(config[slot]).get("serial"): slot for slot in DATA_SLOTS if slot in config}
-    free = (slot for slot in DATA_SLOTS if slot not in config)
-    sizes = [("disk", BOOT_SLOT, node.disk_gib)] if BOOT_SLOT in config else []
-    for disk in node.disks:
-        if disk.name in slots:
-            sizes.append((f"disk {disk.name}", slots[disk.name], disk.size_gib))
-        elif slot := next(free, None):
-            value = f"{node.datastore}:{disk.size_gib},discard=on,iothread=1,serial={disk.name}"
-            yield Change(f"new disk {disk.name} of {disk.size_gib} GiB", slot, value)
-    for label, slot, gib in sizes:
-        if (now := size_of(config[slot])) < gib * GIB:
+    sizes = [(f"disk {disk.name}", slots.get(disk.name), disk.size_gib) for disk in node.disks]
+    for label, slot, gib in [("disk", BOOT_SLOT, node.disk_gib), *sizes]:
+        if slot and slot in config and (now := size_of(config[slot])) < gib * GIB:
             yield Change(f"{label} {now // GIB} -> {gib} GiB", slot, f"{gib}G", resize=True)
 
 

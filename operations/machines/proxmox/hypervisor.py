@@ -24,7 +24,8 @@ class Proxmox(Hypervisor):
 
     @cached_property
     def api(self) -> Api:
-        return Api(self.plan, self.job.credentials)
+        assert self.plan.proxmox
+        return Api(self.plan.proxmox, self.job.credentials)
 
     @cached_property
     def _listed(self) -> dict[int, Guest]:
@@ -163,7 +164,7 @@ class Proxmox(Hypervisor):
         staged = {row["key"]: row.get("pending", row.get("value")) for row in rows if not row.get("delete")}
         mark = guests.owned(guest, config, self.job.identity.cluster_id)
         if not mark or mark.node != node.name:
-            raise guests.taken(guest, node)
+            raise guests.usurped(self.api, guest, node.name)
         return guest, config, staged
 
     def _strays(self, node: Node, config: Config, staged: Config) -> list[str]:
@@ -172,12 +173,8 @@ class Proxmox(Hypervisor):
         return sorted({change.key for change in hardware.changes(self.plan, node, staged)} - wrong)
 
     def _apply(self, node: Node, guest: Guest, changes: Sequence[Change]) -> None:
-        request = {one.key: one.value for one in changes if one.value is not None and not one.resize}
-        if deleted := [one.key for one in changes if one.value is None]:
-            request["delete"] = ",".join(deleted)
-        if request:
-            # POST runs as a task. PUT would time out on allocating a large disk.
-            self.api.finish(self.api.call("POST", f"{guest.path}/config", request), node.name, "the change")
+        if request := {change.key: change.value for change in changes if not change.resize}:
+            self.api.call("PUT", f"{guest.path}/config", request)
         for change in changes:
             if change.resize:
                 task = self.api.call("PUT", f"{guest.path}/resize", {"disk": change.key, "size": change.value})

@@ -103,8 +103,7 @@ def _upload(store: Store, image: Image) -> None:
     with Path(image.path).expanduser().open("rb") as file:
         sha256 = hashlib.file_digest(file, "sha256").hexdigest()
         if image.sha256 and image.sha256.lower() != sha256:
-            problem = ProxmoxError(f"cluster.image.sha256: {image.path} has {sha256}", "correct the file or the sum")
-            raise problem
+            raise ProxmoxError(f"cluster.image.sha256: {image.path} has {sha256}", "correct the file or the sum")
         say(store.host, f"uploading {image.path} to {store.storage}")
         store.upload(file_name(image), file, sha256)
 
@@ -114,7 +113,8 @@ def unused(plan: Plan, credentials: Credentials, wanted: bool) -> list[tuple[str
 
     A VM's disk is a full copy, so no VM needs any of them.
     """
-    api = Api(plan, credentials)
+    assert plan.proxmox
+    api = Api(plan.proxmox, credentials)
     named = {(node.host, file_name(node.image)) for node in plan.nodes if node.image and not wanted}
     found: list[tuple[str, Callable[[], None]]] = []
     for host in sorted(row["node"] for row in api.get("/nodes") if row["status"] == "online"):

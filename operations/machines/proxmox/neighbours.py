@@ -15,10 +15,6 @@ from kubewright.operations.progress import together
 from kubewright.operations.reports import Finding
 
 _PORTS = (22, 50000)  # SSH and the Talos API: where the steps would go
-_LOST = (
-    "the VM that Pulumi made for it has gone; drop {node} from the state with `pulumi state delete "
-    "--target-dependents`, so that nothing deletes that guest, and give the node another id"
-)
 
 
 def clashes(api: Api, job: Job, creating: Sequence[Node], listed: Mapping[int, Guest]) -> Iterator[Finding]:
@@ -42,8 +38,8 @@ def clashes(api: Api, job: Job, creating: Sequence[Node], listed: Mapping[int, G
     by_id = {guest.id: guest for guest in strangers}
     for node in places:
         if stranger := by_id.pop(node.vm_id or 0, None):
-            error = guests.taken(stranger, node)
-            yield Finding(error.problem, error.fix if node.name in new else _LOST.format(node=node.name))
+            error = guests.taken(stranger, node) if node.name in new else guests.usurped(api, stranger, node.name)
+            yield Finding(error.problem, error.fix)
 
     fresh = [node for node in creating if node.name not in ours.values()]
     addresses = {address: node for node in fresh for address in (node.address, node.address6) if address}

@@ -22,6 +22,8 @@ def file_name(mark: Mark) -> str:
 
 
 def render(plan: Plan, node: Node, identity: Identity) -> bytes:
+    # The card tells the guest its MTU at each start. Written here, it would outlast an edit.
+    plan = plan.model_copy(update={"network": plan.network.model_copy(update={"mtu": None})})
     files = {
         "meta-data": cloud_init.meta_data(node),
         "user-data": cloud_init.user_data(plan, node, identity),

@@ -1,0 +1,93 @@
+"""The Proxmox back end by itself: real Pulumi and its plugin, but no steps, and VMs in which nothing runs."""
+
+import asyncio
+import copy
+import json
+import os
+from datetime import date
+from pathlib import Path
+
+import pulumi
+
+from kubewright.model.identity import Authority, Identity
+from kubewright.model.load import parse
+from kubewright.model.run import Credentials, Job, Run
+from kubewright.operations.machines.proxmox import Proxmox
+from tests.lab import Project
+from tests.proxmox.double import TOKEN
+
+_AUTHORITY = Authority(certificate="no certificate", key="no key")
+IDENTITY = Identity(
+    kubernetes=_AUTHORITY, etcd=_AUTHORITY, front_proxy=_AUTHORITY, service_account_key="no key", seed="a seed"
+)
+URL = "https://images.example.org/cloud.img"
+LINUX = {
+    "cluster": {"name": "lab", "distribution": "kubeadm", "kubernetesVersion": "1.34.3", "image": {"url": URL}},
+    "proxmox": {"endpoint": "https://pve1.example.org:8006", "hosts": ["pve1", "pve2"], "datastore": "local-zfs"},
+    "network": {"cni": "bridge", "subnet": "192.0.2.0/24", "gateway": "192.0.2.1", "vip": "192.0.2.10"},
+    "profiles": {"small": {"cpu": 2, "memory": "4Gi", "disk": "40Gi"}},
+    "pools": {
+        "control": {"role": "control-plane", "count": 1, "profile": "small", "firstAddress": "192.0.2.11"},
+        "work": {"role": "worker", "count": 2, "profile": "small", "firstAddress": "192.0.2.21"},
+    },
+}
+LINUX["pools"]["control"]["firstVmId"], LINUX["pools"]["work"]["firstVmId"] = 811, 821
+TALOS_CLUSTER = {"name": "lab", "distribution": "talos", "kubernetesVersion": "1.34.3", "talos": {"version": "1.12.6"}}
+
+
+def edited(config, edits):
+    """A copy, with a value at each dotted path."""
+    config = copy.deepcopy(config)
+    for path, value in edits.items():
+        *parents, last = path.split(".")
+        section = config
+        for key in parents:
+            section = section.setdefault(key, {})
+        section[last] = copy.deepcopy(value)
+    return config
+
+
+TALOS = edited(LINUX, {"cluster": TALOS_CLUSTER, "network.cni": "cilium"})
+
+
+def job_for(config, token=None, **run):
+    run = Run(serial=1, plan=parse(config, "lab"), renew_before=date(2000, 1, 1), **run)
+    return Job(run=run, identity=IDENTITY, credentials=Credentials(proxmox_token=token))
+
+
+def hypervisor(pve, config, token=TOKEN, **run):
+    access = {"proxmox.endpoint": pve.endpoint, "proxmox.caFile": str(pve.ca_file)}
+    return Proxmox(job_for(edited(config, access), token, **run))
+
+
+def project_on(pve, folder, config):
+    project = Project(folder, config, stack="lab", program=f"from {__name__} import main\n\nmain()\n")
+    project.env["PYTHONPATH"] = str(Path(__file__).parents[2])
+    pve.connect(project)
+    return project
+
+
+def apply(project, *flags, check=True):
+    __tracebackhide__ = True
+    return project.up("--skip-preview", *flags, check=check)
+
+
+def main():
+    from kubewright.components.machines.proxmox import ProxmoxBackend
+
+    texts = json.loads(os.environ["PULUMI_CONFIG"])
+    job = job_for(texts, texts.get("kubewright:proxmoxToken"))
+    root = pulumi.ComponentResource("tests:index:Bench", "bench")
+    owner, identity = pulumi.Output.from_input(IDENTITY.cluster_id), pulumi.Output.secret(IDENTITY)
+    backend = ProxmoxBackend(job.plan, owner, identity, job.credentials, pulumi.ResourceOptions(parent=root))
+    steps = Proxmox(job)
+
+    def claim(node):
+        if not steps.occupant(node) and not steps.has_image(node):
+            steps.fetch_image(node)
+
+    hook = pulumi.ResourceHook("claim", lambda args: asyncio.to_thread(claim, job.plan.node(args.name)))
+    hooks = pulumi.ResourceHookBinding(before_create=[hook])
+    pulumi.export("incarnations", {node.name: backend.machine(node, hooks, backend.opts) for node in job.plan.nodes})
+    if job.plan.addons.csi:
+        pulumi.export("csiToken", backend.csi_token(root))

@@ -1,0 +1,136 @@
+"""/nodes/{node}/qemu: the life of a VM."""
+
+import hashlib
+import re
+
+from tests.proxmox.double import config, power
+from tests.proxmox.double.server import route
+from tests.proxmox.double.state import Refusal, Vm, options, parse_size, print_options, print_size
+
+VM = "/nodes/{node}/qemu/{vmid}"
+
+
+def _vm(pve, call, *privileges, kind="qemu"):
+    vm_id = int(call.parts["vmid"])
+    if privileges:
+        call.need(f"/vms/{vm_id}", *privileges)
+    vm = pve.vms.get(vm_id)
+    if not vm or vm.host != call.host or vm.kind != kind:
+        raise Refusal(f"Configuration file 'nodes/{call.host}/qemu-server/{vm_id}.conf' does not exist")
+    if call.method != "GET" and "lock" in vm.config:
+        raise Refusal(f"VM is locked ({vm.config['lock']})")
+    return vm
+
+
+@route("POST", "/nodes/{node}/qemu", f"vmid|{config.MODELLED}")
+def create(pve, call):
+    values = dict(call.params)
+    vm = Vm(int(values.pop("vmid")), call.host, {"lock": "create"})
+    call.need(f"/vms/{vm.id}", "VM.Allocate")
+    config.authorize(pve, call, vm.id, values)
+    if other := pve.vms.get(vm.id):
+        raise Refusal(f"unable to create VM {vm.id} - VM {vm.id} already exists on node '{other.host}'")
+    pve.vms[vm.id] = vm
+    creating = sum(one.host == vm.host and one.config.get("lock") == "create" for one in pve.vms.values())
+    pve.most_creates = max(pve.most_creates, creating)
+
+    def work():
+        try:
+            with pve.lock:
+                config.change(pve, vm, values)
+                del vm.config["lock"]
+        except Refusal as refusal:
+            power.destroy(pve, vm, unreferenced=True)
+            raise Refusal(f"unable to create VM {vm.id} - {refusal}") from None
+        pve.record(vm.name, "create")
+
+    return pve.task(call, "qmcreate", vm.id, work)
+
+
+@route("GET", f"{VM}/config", "current")
+def read(pve, call):
+    """Shows pending values as if they were in force, unless asked for the current ones."""
+    vm = _vm(pve, call, "VM.Audit")
+    merged = vm.config if call.params.get("current") == "1" else vm.config | vm.pending
+    digest = hashlib.sha1(repr((vm.config, vm.pending)).encode()).hexdigest()
+    return {key: value for key, value in merged.items() if value is not None} | {"digest": digest}
+
+
+@route("GET", "/nodes/{node}/lxc/{vmid}/config", "current")
+def read_container(pve, call):
+    return _vm(pve, call, "VM.Audit", kind="lxc").config
+
+
+@route("GET", f"{VM}/pending")
+def pending(pve, call):
+    vm = _vm(pve, call, "VM.Audit")
+    rows = {key: {"key": key, "value": value} for key, value in vm.config.items()}
+    for key, value in vm.pending.items():
+        rows.setdefault(key, {"key": key}).update({"delete": 1} if value is None else {"pending": value})
+    return list(rows.values())
+
+
+@route("PUT", f"{VM}/config", f"delete|revert|{config.MODELLED}")
+def update(pve, call):
+    vm, values = _vm(pve, call), dict(call.params)
+    reverted, deleted = (re.findall(r"[^,; ]+", values.pop(key, "")) for key in ("revert", "delete"))
+    values |= dict.fromkeys(deleted)
+    if not values and not reverted:
+        raise Refusal("no options specified")
+    config.authorize(pve, call, vm.id, values | dict.fromkeys(reverted))
+    for key in reverted:
+        vm.pending.pop(key, None)
+    config.change(pve, vm, values)
+
+
+@route("PUT", f"{VM}/resize", "disk|size")
+def resize(pve, call):
+    vm, key = _vm(pve, call, "VM.Config.Disk"), call.params["disk"]
+
+    def work():
+        if key not in vm.config:
+            raise Refusal(f"disk '{key}' does not exist")
+        parts = options(vm.config[key])
+        call.need(f"/storage/{parts['file'].partition(':')[0]}", "Datastore.AllocateSpace")
+        volume, size = pve.volume(vm.host, parts["file"]), parse_size(call.params["size"])
+        if size < volume.size:
+            raise Refusal("shrinking disks is not supported")
+        volume.size = size
+        vm.config[key] = print_options(parts | {"size": print_size(size)}, "file")
+
+    return pve.task(call, "resize", vm.id, work)
+
+
+@route("GET", f"{VM}/status/current")
+def status(pve, call):
+    vm = _vm(pve, call, "VM.Audit")
+    state = "running" if vm.running else "stopped"
+    sizes = {"cpus": vm.cpu, "maxmem": vm.memory_mib << 20}
+    return {"vmid": vm.id, "name": vm.name, "status": state, "qmpstatus": state, "ha": {"managed": 0}, **sizes}
+
+
+@route("POST", f"{VM}/status/start", "timeout")
+def start(pve, call):
+    vm = _vm(pve, call, "VM.PowerMgmt")
+    return pve.task(call, "qmstart", vm.id, lambda: power.start(pve, vm))
+
+
+@route("POST", f"{VM}/status/stop", "timeout")
+def stop(pve, call):
+    vm = _vm(pve, call, "VM.PowerMgmt")
+    return pve.task(call, "qmstop", vm.id, lambda: power.stop(pve, vm))
+
+
+@route("POST", f"{VM}/status/shutdown", "timeout|forceStop")
+def shutdown(pve, call):
+    vm = _vm(pve, call, "VM.PowerMgmt")
+    return pve.task(call, "qmshutdown", vm.id, lambda: power.stop(pve, vm, "shutdown"))
+
+
+@route("DELETE", VM, "purge|destroy-unreferenced-disks")
+def destroy(pve, call):
+    vm = _vm(pve, call, "VM.Allocate")
+    if vm.running:
+        raise Refusal(f"VM {vm.id} is running - destroy failed")
+    unreferenced = call.params.get("destroy-unreferenced-disks") == "1"
+    return pve.task(call, "qmdestroy", vm.id, lambda: power.destroy(pve, vm, unreferenced))

@@ -1,0 +1,108 @@
+"""What the double remembers, and the API's text forms."""
+
+import re
+import threading
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+GIB = 1 << 30
+DRIVE = re.compile(r"(virtio|scsi|sata|ide|efidisk)\d+")
+
+
+class Refusal(Exception):
+    """An HTTP error, or the failure of a task. Proxmox answers 500 for nearly everything, a missing object too."""
+
+    def __init__(self, message, status=500, errors=None):
+        super().__init__(message)
+        self.status, self.errors = status, errors
+
+
+def bad_parameter(key, problem):
+    return Refusal("Parameter verification failed.", 400, {key: problem})
+
+
+class Event(NamedTuple):
+    time: float
+    name: str
+    what: str
+
+
+class Request(NamedTuple):
+    method: str
+    path: str
+    params: dict
+
+
+@dataclass
+class Host:
+    online: bool = True
+    cpus: int = 64
+    memory: int = 512 * GIB
+    used: int = 8 * GIB
+    bridges: tuple = ("vmbr0", "vmbr1")
+
+
+@dataclass
+class Storage:
+    type: str
+    content: set
+    shared: bool = False
+    free: int = 8000 * GIB
+
+
+@dataclass
+class Volume:
+    content: str
+    size: int
+    format: str = "raw"
+    owner: int | None = None
+    data: bytes = b""
+    source: str | None = None  # the file that a disk was imported from
+    url: str | None = None
+
+
+@dataclass
+class Vm:
+    id: int
+    host: str
+    config: dict
+    kind: str = "qemu"
+    running: bool = False
+    pending: dict = field(default_factory=dict)  # None deletes the key
+    guest: Any = None
+    power: threading.Lock = field(default_factory=threading.Lock)
+
+    @property
+    def name(self):
+        return self.config.get("name", f"VM {self.id}")
+
+    @property
+    def memory_mib(self):
+        return int(options(self.config.get("memory", 512), "current")["current"])
+
+    @property
+    def cpu(self):
+        return int(self.config.get("cores", 1)) * int(self.config.get("sockets", 1))
+
+
+def options(text, default="file"):
+    items = [item.partition("=") for item in str(text).split(",") if item]
+    return {(key if equals else default): (value if equals else key) for key, equals, value in items}
+
+
+def print_options(values, first):
+    """As Proxmox rewrites a property string: the main item first, and the rest sorted."""
+    head = values[first] if first == "file" else f"{first}={values[first]}"
+    return ",".join([head, *(f"{key}={values[key]}" for key in sorted(values) if key != first)])
+
+
+def print_size(size):
+    for unit, factor in (("T", 1 << 40), ("G", GIB), ("M", 1 << 20), ("K", 1 << 10)):
+        if size % factor == 0:
+            return f"{size // factor}{unit}"
+    return str(size)
+
+
+def parse_size(text):
+    number, unit = re.fullmatch(r"([\d.]+)([KMGT]?)", text).groups()
+    return int(float(number) * 1024 ** " KMGT".index(unit or " "))
