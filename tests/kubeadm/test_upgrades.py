@@ -1,0 +1,70 @@
+"""When a member is due for an upgrade or new certificates, and when that is refused."""
+
+import subprocess
+from datetime import date, timedelta
+
+import pytest
+
+from kubewright.model.errors import NodeError
+from kubewright.operations.distributions.kubeadm import documents, layout, upgrades
+from kubewright.tools import node_image
+from tests.kubeadm import jobs
+
+PLAN = jobs.plan()
+CONTROL, WORKER = PLAN.nodes[0], PLAN.nodes[-1]
+TODAY = date.today()
+
+
+def versions(kubelet, *images):
+    return "\n".join([f"Kubernetes v{kubelet}", *(f"    image: registry.k8s.io/kube-apiserver:v{v}" for v in images)])
+
+
+def upgrade_due(running, unfinished=""):
+    return upgrades.due(PLAN, WORKER, {"versions": running, "unfinished": unfinished}, TODAY).upgrade
+
+
+@pytest.mark.parametrize(
+    ("running", "unfinished", "reason"),
+    [
+        (versions("1.34.3", "1.34.3"), "", None),
+        (versions("1.33.4", "1.33.4"), "", "Kubernetes 1.33.4 -> 1.34.3"),
+        (versions("1.33.4", "1.34.3"), "", "Kubernetes 1.33.4 -> 1.34.3"),
+        (versions("1.34.10"), "", "Kubernetes 1.34.10 -> 1.34.3"),
+        (versions("1.34.3"), layout.UPGRADING, "an upgrade was interrupted"),
+    ],
+)
+def test_an_upgrade_is_due_until_all_of_it_is_done(running, unfinished, reason):
+    assert upgrade_due(running, unfinished) == reason
+
+
+def test_reverting_a_half_done_upgrade_says_to_finish_it():
+    with pytest.raises(NodeError, match=r"cannot go back to 1\.34\.3; set cluster\.kubernetesVersion to 1\.35\.0"):
+        upgrade_due(versions("1.34.3", "1.35.0"))
+
+
+def test_a_node_that_was_held_too_long_cannot_skip_a_minor():
+    with pytest.raises(NodeError, match=r"go to 1\.33 first"):
+        upgrade_due(versions("1.32.3"))
+
+
+@pytest.fixture(scope="module")
+def issued(tmp_path_factory):
+    """A control plane's answers, with certificates from the real kubeadm."""
+    folder = tmp_path_factory.mktemp("pki")
+    config = documents.certificates(PLAN, CONTROL).replace("clusterName:", f"certificatesDir: {folder}\nclusterName:")
+    (folder / "config.yaml").write_text(config)
+    command = [node_image.binary("kubeadm", jobs.VERSION), "init", "phase", "certs", "all"]
+    subprocess.run([*command, "--config", folder / "config.yaml"], check=True, capture_output=True)
+    serving = (folder / "apiserver.crt").read_text()
+    leaves = serving + (folder / "etcd/peer.crt").read_text()
+    return {"versions": versions("1.34.3"), "unfinished": "", "serving": serving, "leaves": leaves, "clients": ""}
+
+
+def test_certificates_are_renewed_only_when_they_near_their_end(issued):
+    assert upgrades.due(PLAN, CONTROL, issued, TODAY + timedelta(360)).renewal is None
+    assert upgrades.due(PLAN, CONTROL, issued, TODAY + timedelta(370)).renewal.startswith("certificates expire on")
+
+
+def test_a_new_endpoint_needs_a_new_certificate(issued):
+    named = jobs.plan(cluster={"endpoint": "https://k8s.example.org:6443"})
+    assert upgrades.due(named, CONTROL, issued, TODAY).renewal == "the API server's certificate lacks k8s.example.org"
