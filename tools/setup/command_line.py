@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
-from kubewright.tools import node_image
+from kubewright.tools import node_image, vm_image
 from kubewright.tools.setup import debian, docker, environment, needs, plugins, programs, stack, versions
 from kubewright.tools.setup.console import say
 from kubewright.tools.setup.errors import SetupError
@@ -18,6 +18,7 @@ Job = Callable[[], object]
 
 HEARTBEAT_SECONDS = 60
 TEST_PACKAGES = (
+    "curl",
     "dnsmasq-base",
     "genisoimage",
     "iproute2",
@@ -71,6 +72,7 @@ def _test_jobs() -> dict[str, Job]:
     return {
         **{f"{name} plugin for tests": partial(plugins.install, "tests", name) for name in plugins.NAMES},
         **{f"node image {each}": partial(node_image.prepare, each) for each in versions.TESTED_KUBERNETES},
+        "VM image": vm_image.disk,
         "talosctl": programs.talosctl,
         "helm": programs.helm,
         "actionlint": programs.actionlint,
