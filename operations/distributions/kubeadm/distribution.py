@@ -72,9 +72,7 @@ class Kubeadm(Linux):
         cluster.mark(self._kube, node)
 
     def settings(self, node: Node) -> list[Setting]:
-        address = self.plan.network.vip
-        floating = [vip.setting(address, node)] if address and node.is_control_plane else []
-        return [*self._blank_settings(node), *floating]
+        return [*self._blank_settings(node), *vip.settings(self.plan, node)]
 
     def pending(self, node: Node) -> Pending:
         answers = self.ask(node, upgrades.QUESTIONS | {"applied": linux_settings.APPLIED}, await_lock(self.timeout))

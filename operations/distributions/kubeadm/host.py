@@ -59,7 +59,7 @@ printf '%s\\n' "$dump" | grep -E '^ *(SystemdCgroup|config_path|disabled_plugins
 for folder in $(printf '%s\\n' "$dump" | sed -n 's/^ *bin_dirs\\{0,1\\} = //p' | tr -d "[]\\"'" | tr , ' '); do
   for file in "$folder"/*; do [ ! -x "$file" ] || echo "plugin ${file##*/}"; done
 done""",
-        "images": f"ls {folder}/images/*/*.tar",
+        "images": f"ls {layout.BUNDLES}/*/images/*/*.tar",
         "etcd": f"cat {folder}/etcd-tag",
         "resolver": "cat /etc/resolv.conf",
         "resolved": "cat /run/systemd/resolve/resolv.conf",

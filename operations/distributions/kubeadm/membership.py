@@ -96,9 +96,7 @@ def reset() -> str:
 
 
 def _hold_vip(plan: Plan, node: Node) -> str:
-    if not (plan.network.vip and node.is_control_plane):
-        return ""
-    return linux_settings.apply([vip.setting(plan.network.vip, node)], patient=False)
+    return linux_settings.apply(vip.settings(plan, node), patient=False)
 
 
 def _certificates(plan: Plan, node: Node, identity: Identity) -> str:

@@ -105,7 +105,6 @@ def upgrade_addons() -> str:
 
 
 def renew(plan: Plan, node: Node) -> str:
-    """Needs no working API, so it also revives a control plane whose certificates have expired."""
     return lines(
         USE_BINARIES,
         f"touch {RENEWING}\nsync {STATE}",

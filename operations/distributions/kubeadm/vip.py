@@ -2,7 +2,7 @@
 
 from ipaddress import IPv4Address
 
-from kubewright.model.plan import API_PORT, Node
+from kubewright.model.plan import API_PORT, Node, Plan
 from kubewright.operations.distributions.kubeadm import layout
 from kubewright.operations.distributions.linux_scripts import STATE, UNITS, disable, enable, interface_of, lines, write
 from kubewright.operations.distributions.linux_settings import Setting
@@ -86,7 +86,17 @@ def readiness(node: Node) -> str:
     return f"curl -fs -o /dev/null -m 3 --noproxy '*' --cacert {layout.PKI}/ca.crt {url}"
 
 
-def setting(vip: str, node: Node) -> Setting:
+def settings(plan: Plan, node: Node) -> list[Setting]:
+    if not (plan.network.vip and node.is_control_plane):
+        return []
+    # With nobody to take the address over, letting go of it would only turn a slow API into a missing one.
+    check = f"[ -e {FOUNDING} ] || exec {readiness(node)}" if len(plan.control_planes) > 1 else "exit 0"
+    # Run by its own name: keepalived silently drops a check whose program is a link, as /bin/sh is.
+    script = write(f"{_FOLDER}/ready.sh", f"#!/bin/sh\n{check}\n", "755")
+    return [Setting("vip-check", "the API address's check", script), _service(plan.network.vip, node)]
+
+
+def _service(vip: str, node: Node) -> Setting:
     run = "/run/kubewright-vip"
     # A card's name can change with the machine's devices, so it is looked up at each start.
     start = f"""\
@@ -98,8 +108,6 @@ exec keepalived --dont-fork --vrrp -f {run}/keepalived.conf -p {run}/main.pid -r
 """
     script = lines(
         write(f"{_FOLDER}/keepalived.conf", config(vip, node)),
-        # Run by its own name: keepalived silently drops a check whose program is a link, as /bin/sh is.
-        write(f"{_FOLDER}/ready.sh", f"#!/bin/sh\n[ -e {FOUNDING} ] || exec {readiness(node)}\n", "755"),
         write(f"{_FOLDER}/start.sh", start),
         write(f"{UNITS}/{UNIT}", _SERVICE),
         enable(UNIT),
