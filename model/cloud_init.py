@@ -21,7 +21,6 @@ def user_data(plan: Plan, node: Node, identity: Identity) -> str:
         "hostname": node.name,
         "disable_root": False,
         "ssh_pwauth": False,
-        "ssh_genkeytypes": [],
         "ssh_keys": {"ed25519_private": private_file(host_key), "ed25519_public": public_line(host_key)},
         "ssh_authorized_keys": [
             public_line(identity.ssh_key),
@@ -38,7 +37,7 @@ def network_config(plan: Plan, node: Node) -> str:
         "match": {"macaddress": node.mac.lower()},
         "addresses": [f"{node.address}/{network.prefix}"],
         "gateway4": network.gateway,
-        "nameservers": {"addresses": list(network.dns or [network.gateway]), "search": [network.domain] if network.domain else []},
+        "nameservers": {"addresses": list(network.dns), "search": [network.domain] if network.domain else []},
     }
     if node.address6:
         first["addresses"].append(f"{node.address6}/{network.prefix6}")
@@ -51,6 +50,8 @@ def network_config(plan: Plan, node: Node) -> str:
         card: dict[str, Any] = {"match": {"macaddress": nic.mac.lower()}}
         if nic.address:
             card["addresses"] = [nic.address]
+        else:
+            card["optional"] = True  # or each boot waits two minutes for it to come online
         if nic.mtu:
             card["mtu"] = nic.mtu
         cards[f"eth{number}"] = card

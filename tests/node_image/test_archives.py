@@ -35,7 +35,7 @@ def test_the_file_system_holds_nothing_of_the_builder_or_that_nodes_must_not_sha
     with tarfile.open(node_image.rootfs()) as tar:
         names = tar.getnames()
         assert "opt/cni/bin/bridge" in names
-        assert not [name for name in names if re.search(r"ssh_host_|kubelet|wants/keepalived", name)]
+        assert not [name for name in names if re.search(r"ssh_host_|kubelet|^etc/.*(etcd|wants/keepalived)", name)]
         assert tar.getmember("etc/machine-id").size == 0
         assert tar.getmember("etc/resolv.conf").issym()
         assert tar.extractfile("etc/apt/sources.list").read() == b"deb http://deb.debian.org/debian trixie main\n"

@@ -46,7 +46,7 @@ class Node:
         return run("ssh", *options, *identity, f"root@{self.address}", script, check=check)
 
     def wait_for_boot(self):
-        state = wait_for(lambda: self.ssh("systemctl is-system-running --wait", check=False), "SSH", 120)
+        state = wait_for(lambda: self.ssh("systemctl is-system-running --wait", check=False), "SSH", 60)
         assert state == "running", self.ssh("systemctl --failed")
 
 
@@ -64,6 +64,7 @@ def test_a_node_boots_with_the_given_keys_leaves_its_host_alone_and_restarts(net
         run("docker", verb, node.name)
         node.wait_for_boot()
         assert node.ssh("systemctl is-active containerd") == "active"
+        assert node.ssh("ss -Hltn sport 2379") == ""
         assert node.ssh("ls /var/lib/cloud/instances", check=False) == ""
         assert "127.0.0.11" not in node.ssh("grep ^nameserver /etc/resolv.conf")
         assert node.ssh("getent ahostsv4 plain.nodes").startswith(node.address)

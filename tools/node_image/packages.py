@@ -1,4 +1,4 @@
-"""Debian 13's packages, installed into a tar by mmdebstrap. The only part of the root file system that needs a network."""
+"""Debian 13's packages, put into a tar by mmdebstrap. No other part of the root file system needs a network."""
 
 import platform
 import subprocess
