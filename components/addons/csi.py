@@ -35,8 +35,11 @@ def values(proxmox: Proxmox, csi: Csi, token: str, authority: str | None) -> Val
         "token_secret": token_secret,
         "region": csi.region,
     }
-    # Pods on tainted nodes need volumes too.
-    own: Values = {"config": {"clusters": [cluster]}, "node": {"tolerations": [{"operator": "Exists"}]}}
+    own: Values = {
+        "fullnameOverride": "proxmox-csi",
+        "config": {"clusters": [cluster]},
+        "node": {"tolerations": [{"operator": "Exists"}]},  # pods on tainted nodes need volumes too
+    }
     if not authority:
         return merge(own, csi.values)
     # The driver has no setting for a CA, but Go trusts every file in /etc/ssl/certs. It reads them once, at start.

@@ -1,6 +1,7 @@
 """Declares releases and objects in one cluster, with the options that every add-on needs."""
 
 import asyncio
+import json
 from collections.abc import Callable, Sequence
 
 import pulumi
@@ -10,12 +11,18 @@ from pulumi_kubernetes.helm.v3 import Release, RepositoryOptsArgs
 
 from kubewright.components.addons import preconditions
 from kubewright.components.addons.sources import Source
-from kubewright.components.addons.values import Values, merge
+from kubewright.components.addons.values import Values, merge, nulls
 from kubewright.model.plan import Chart
 
 SYSTEM_NAMESPACES = ("default", "kube-node-lease", "kube-public", "kube-system")
 HELM_TIMEOUT = 900  # seconds, for a chart's hooks and for a release that another waits for
 RELEASE_CONTENT = ["chart", "version", "repositoryOpts", "values", "valueYamlFiles", "description"]
+ANNOTATIONS = {
+    # The stack file wins over an edit by hand, which would otherwise fail the next update of that field.
+    "pulumi.com/patchForce": "true",
+    # These objects own nothing, so a deletion need not wait for the garbage collector.
+    "pulumi.com/deletionPropagationPolicy": "background",
+}
 
 
 class Installer:
@@ -65,11 +72,10 @@ class Installer:
         """One object. The SDK's classes would send the same, after a second spent importing them."""
         version = manifest["apiVersion"]
         token = f"kubernetes:{version if '/' in version else f'core/{version}'}:{manifest['kind']}"
-        # The stack file wins over an edit by hand; without this, such an edit fails the next update of the field.
-        forced = merge(manifest, {"metadata": {"annotations": {"pulumi.com/patchForce": "true"}}})
+        annotated = merge(manifest, {"metadata": {"annotations": ANNOTATIONS}})
         own = ResourceOptions(depends_on=list(after), delete_before_replace=True)
         name = f"{self._prefix}-{manifest['metadata']['name']}"
-        return pulumi.CustomResource(token, name, forced, self._opts.merge(own).merge(opts or ResourceOptions()))
+        return pulumi.CustomResource(token, name, annotated, self._opts.merge(own).merge(opts or ResourceOptions()))
 
     def tls_secret(
         self, name: str, namespace: str, data: dict[str, Output[str]], after: Sequence[Resource]
@@ -105,6 +111,8 @@ class Installer:
         def recover(api: preconditions.Api, args: ResourceHookArgs) -> None:
             preconditions.forget_unfinished(api, name, chart.namespace, creating=not args.old_inputs)
 
+        # The SDK strips nulls from `values`, but not from a file.
+        removed = nulls(chart.values)
         own = ResourceOptions(
             depends_on=list(after),
             # A move to another namespace would otherwise clash on the chart's cluster-wide objects.
@@ -121,6 +129,7 @@ class Installer:
             repository_opts=RepositoryOptsArgs(repo=source.repo) if source.repo else None,
             description=preconditions.MARK + (f" from a local chart, {source.digest}" if source.digest else ""),
             values=values,
+            value_yaml_files=[pulumi.StringAsset(json.dumps(removed))] if removed else None,
             allow_null_values=True,  # otherwise an empty list is dropped, and the chart's default comes back
             reset_values=True,  # otherwise Helm keeps the old values when the last one is removed
             # The provider reads the first at install and the second at upgrade. Both mean --no-hooks.

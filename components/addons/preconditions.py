@@ -6,13 +6,12 @@ import json
 import ssl
 import tempfile
 import time
-from typing import Any
 
-import urllib3
 import yaml
 
 from kubewright.components.addons.values import Values
 from kubewright.model.errors import KubewrightError
+from kubewright.operations.https import Client, Refused, Unavailable
 
 MARK = "Installed by Kubewright"  # a release's description starts with this
 
@@ -24,31 +23,13 @@ class Api:
         context = ssl.create_default_context(cadata=base64.b64decode(cluster["certificate-authority-data"]).decode())
         context.verify_flags &= ~ssl.VERIFY_X509_STRICT
         with tempfile.TemporaryFile() as file:  # `ssl` takes keys by path only; this file has no name to leave behind
-            file.write(
-                b"\n".join(base64.b64decode(user[key]) for key in ("client-certificate-data", "client-key-data"))
-            )
+            file.write(b"\n".join(base64.b64decode(user[f"client-{part}-data"]) for part in ("certificate", "key")))
             file.flush()
             context.load_cert_chain(f"/dev/fd/{file.fileno()}")
-        self._server = cluster["server"].rstrip("/")
-        self._pool = urllib3.PoolManager(
-            ssl_context=context, timeout=urllib3.Timeout(connect=5, read=35), retries=False
-        )
+        self._server, self._client = cluster["server"].rstrip("/"), Client(context)
 
-    def request(self, method: str, path: str, body: Values | None = None) -> tuple[int, Any]:
-        """The status and the answer. No answer at all counts as 503."""
-        try:
-            response = self._pool.request(
-                method,
-                self._server + path,
-                body=json.dumps(body) if body else None,
-                headers={"Content-Type": "application/apply-patch+yaml"} if body else {},
-            )
-        except urllib3.exceptions.HTTPError as error:
-            return 503, {"message": f"{self._server} does not answer ({type(error).__name__})"}
-        try:
-            return response.status, response.json()
-        except ValueError:
-            return response.status, {"message": response.data.decode(errors="replace").strip()}
+    def request(self, method: str, path: str, manifest: Values | None = None) -> Values:
+        return self._client.request(method, self._server + path, manifest, "application/apply-patch+yaml")
 
 
 def wait_until_accepted(api: Api, plural: str, manifest: Values, needs: str, timeout: float) -> None:
@@ -60,11 +41,16 @@ def wait_until_accepted(api: Api, plural: str, manifest: Values, needs: str, tim
     path = f"/apis/{manifest['apiVersion']}/{plural}/{name}?dryRun=All&force=true&fieldManager=kubewright"
     deadline = time.monotonic() + timeout
     while True:
-        status, answer = api.request("PATCH", path, manifest)
-        if status not in (404, 429) and status < 500:
-            return  # a refusal is the provider's to report
+        try:
+            api.request("PATCH", path, manifest)
+            return
+        except Unavailable as error:
+            reason = str(error)
+        except Refused as error:
+            if error.status != 404:
+                return  # the provider is about to be refused too, and to report it
+            reason = "its CRD is not registered"
         if time.monotonic() > deadline:
-            reason = "its CRD is not registered" if status == 404 else answer.get("message", f"HTTP {status}")
             raise KubewrightError(
                 f"{manifest['kind']} {name} was not accepted within {timeout:g} s: {reason}. "
                 f"Check {needs}, then run `pulumi up` again; rollout.timeout sets the wait"
@@ -76,16 +62,15 @@ def forget_unfinished(api: Api, release: str, namespace: str, creating: bool) ->
     """Drop Helm's records of what a killed run left, which would block the release for good. Its objects stay.
 
     Helm refuses to upgrade past a pending revision, and to install over a release that the state never heard of.
-    A release that somebody else installed under this name keeps its records, and so still blocks ours.
     """
     path = f"/api/v1/namespaces/{namespace}/secrets"
     pending = "" if creating else ",status=pending-upgrade"
-    status, answer = api.request("GET", f"{path}?labelSelector=owner=helm,name={release}{pending}")
-    if status != 200:
-        return  # the provider is about to meet the same fault, and to report it
-    records = answer["items"]
+    records = api.request("GET", f"{path}?labelSelector=owner=helm,name={release}{pending}")["items"]
     if creating and not all(_unfinished_or_ours(record) for record in records):
-        return
+        raise KubewrightError(
+            f"the Helm release {namespace}/{release} exists, and this stack did not install it. "
+            f"Remove it with `helm -n {namespace} uninstall {release}`, or take it out of `addons`"
+        )
     for record in records:
         api.request("DELETE", f"{path}/{record['metadata']['name']}")
 

@@ -31,3 +31,9 @@ def lookup(values: Mapping[str, Any], path: str, default: Any = None) -> Any:
 def nested(path: str, value: Any) -> Values:
     first, _, rest = path.partition(".")
     return {first: nested(rest, value) if rest else value}
+
+
+def nulls(values: Mapping[str, Any]) -> Values:
+    """Just the keys that are null, by which Helm removes a chart's default."""
+    found = {key: nulls(value) if isinstance(value, Mapping) else value for key, value in values.items()}
+    return {key: value for key, value in found.items() if value is None or (isinstance(value, dict) and value)}

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from functools import partial
 from typing import Any, cast
 
 import pulumi
@@ -100,7 +101,7 @@ class LibvirtBackend(Backend):
         used = {node.host for node in plan.nodes}
         self._sites = {name: _Site(self, Host(name, uri)) for name, uri in self.settings.hosts.items() if name in used}
         self._bases = {
-            image: _during_up(lambda image=image: image_source.volume_name(image), image.name)  # type: ignore[misc]
+            image: _during_up(partial(image_source.volume_name, image), fallback=image.name)
             for image in {node.image for node in plan.nodes if node.image}
         }
 
@@ -134,11 +135,12 @@ class LibvirtBackend(Backend):
             )
 
         data = [data_volume(disk) for disk in node.disks]
+        user_data: Output[str] = Output.secret(self.identity.apply(partial(cloud_init.user_data, plan, node)))
         seed = libvirt.CloudInitDisk(
             f"{node.name}-seed",
             name=named(names.seed_volume, boot),
             pool=pool,
-            user_data=Output.secret(self.identity.apply(lambda identity: cloud_init.user_data(plan, node, identity))),
+            user_data=user_data,
             meta_data=cloud_init.meta_data(node),
             network_config=cloud_init.network_config(plan, node),
             opts=ResourceOptions.merge(

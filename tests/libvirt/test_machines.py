@@ -150,15 +150,13 @@ def test_a_refresh_notices_a_stopped_machine_and_a_deleted_one(host, image, tmp_
 
 
 @pytest.mark.slow
-def test_a_new_subnet_replaces_the_network_with_its_machines(host, image, tmp_path):
-    project = machines(tmp_path, config(host.uri, image))
-    up(project)
-    project.set("network", {"subnet": "198.51.100.0/24", "gateway": "198.51.100.1", "mtu": 1400})
-    project.set("pools.work.firstAddress", "198.51.100.21")
+def test_a_dual_stack_network_with_its_own_mtu_previews_as_empty(host, image, tmp_path):
+    project = machines(tmp_path, config(host.uri, image, firstAddress6="2001:db8::21"))
+    project.config["network"] |= {"subnet6": "2001:db8::/64", "gateway6": "2001:db8::fe", "mtu": 1400}
     up(project)
 
     (name,) = host.networks()
-    assert host.xml("net-dumpxml", name).find("ip").get("address") == "198.51.100.1"
+    assert [ip.get("address") for ip in host.xml("net-dumpxml", name).iterfind("ip")] == ["192.0.2.254", "2001:db8::fe"]
     card = host.xml("dumpxml", NODE).find("devices/interface")
     assert (card.find("source").get("network"), card.find("mtu").get("size")) == (name, "1400")
     project.assert_no_changes(refresh=True)

@@ -1,9 +1,11 @@
 """The Proxmox back end by itself: real Pulumi and its plugin, but no steps, and VMs in which nothing runs."""
 
 import asyncio
+import base64
 import copy
 import json
 import os
+import uuid
 from datetime import date
 from pathlib import Path
 
@@ -58,6 +60,28 @@ def job_for(config, token=None, **run):
 def hypervisor(pve, config, token=TOKEN, **run):
     access = {"proxmox.endpoint": pve.endpoint, "proxmox.caFile": str(pve.ca_file)}
     return Proxmox(job_for(edited(config, access), token, **run))
+
+
+def plant(pve, config, name):
+    """A node's running VM, put there without Pulumi."""
+    node = parse(config, "lab").node(name)
+    family, version = (
+        base64.b64encode(str(one).encode()).decode() for one in (IDENTITY.mark(node), f"vm-{node.vm_id}")
+    )
+    disks = {f"virtio{n}": f"local-zfs:{disk.size_gib},serial={disk.name}" for n, disk in enumerate(node.disks, 1)}
+    return pve.add_stranger(
+        node.vm_id,
+        name,
+        node.host,
+        smbios1=f"base64=1,family={family},version={version},uuid={uuid.uuid4()}",
+        cores=node.cpu,
+        cpu="x86-64-v2-AES",
+        memory=str(node.memory_mib),
+        net0=f"virtio={node.mac.upper()},bridge=vmbr0",
+        tags="lab;kubewright",
+        virtio0=f"local-zfs:{node.disk_gib}",
+        **disks,
+    )
 
 
 def project_on(pve, folder, config):

@@ -47,7 +47,12 @@ class Rack:
         disks = [(None, node.disk_gib), *((disk.name, disk.size_gib) for disk in node.disks)]
         boot = Boot(
             **node.model_dump(include={"name", "vm_id", "host", "cpu", "memory_mib", "mac"}),
-            **{"uuid": "", "config": {}, "cidata": {}, "dns": [], "gateways": [], "bridge": BRIDGE},
+            uuid="",
+            config={},
+            cidata={},
+            dns=[],
+            gateways=[],
+            bridge=BRIDGE,
             addresses=[f"{node.address}/24"],
             image=node.image.name,
             image_url=node.image.url,

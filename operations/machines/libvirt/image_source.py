@@ -26,7 +26,7 @@ from kubewright.operations.progress import say
 SECTOR = 512
 CHUNK = 2**20
 _QCOW2 = b"QFI\xfb"
-_UNPACKERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
+_UNPACKERS: dict[bytes, Callable[[Any], Any]] = {
     b"\x1f\x8b": gzip.open,
     b"BZh": bz2.open,
     b"\xfd7zXZ\0": lzma.open,
@@ -112,7 +112,7 @@ def _head(file: IO[bytes]) -> bytes:
     return head
 
 
-def _unpacker(head: bytes) -> Callable[[IO[bytes]], Any] | None:
+def _unpacker(head: bytes) -> Callable[[Any], Any] | None:
     return next((unpack for magic, unpack in _UNPACKERS.items() if head.startswith(magic)), None)
 
 

@@ -1,0 +1,161 @@
+"""What the scenarios on real container clusters share."""
+
+import base64
+import json
+import re
+import ssl
+import subprocess
+import threading
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import urllib3
+import yaml
+
+from tests.lab import Project, wait_for
+
+DEV = Path(__file__).parents[2] / "Pulumi.dev.yaml"
+VIP = "10.213.7.10"
+BUSYBOX = "registry.k8s.io/kubewright/busybox:1"
+SECRET_SHAPES = r"PRIVATE KEY|LS0tLS1CRUdJTiB[FPRO]|\b[a-z0-9]{6}\.(?=[a-z]*[0-9])[a-z0-9]{16}\b"
+
+
+def dev(folder, control=1, work=2, **cluster):
+    """The dev stack, with a gate that gives up soon and waits that end before the test run does."""
+    project = Project(folder, DEV)
+    project.config["cluster"] |= cluster
+    project.set("pools.control.count", control)
+    project.set("pools.work.count", work)
+    project.set("rollout", {"timeout": 300, "healthTimeout": 60})
+    return project
+
+
+def docker(*args):
+    return subprocess.run(["docker", *args], capture_output=True, text=True, check=True).stdout.strip()
+
+
+def containers():
+    """Each container's id and start time: the first changes with a rebuild, the second with a restart."""
+    ids = docker("ps", "--all", "--quiet").split()
+    found = json.loads(docker("inspect", *ids)) if ids else []
+    return {c["Name"].lstrip("/"): (c["Id"], c["State"]["StartedAt"]) for c in found}
+
+
+def assert_nothing_left():
+    assert containers() == {}
+    assert docker("volume", "ls", "--quiet") == ""
+    assert docker("network", "ls", "--quiet", "--filter=type=custom") == ""
+
+
+def nodes(project):
+    return {n["metadata"]["name"]: n for n in json.loads(project.kubectl("get", "nodes", "-o", "json"))["items"]}
+
+
+def is_ready(node):
+    return any(c["type"] == "Ready" and c["status"] == "True" for c in node["status"]["conditions"])
+
+
+def etcd_members(name):
+    """Asked on a node with the node's own certificate, so that none of the product's code is trusted."""
+    pki = "/etc/kubernetes/pki/etcd"
+    tls = ["--cacert", f"{pki}/ca.crt", "--cert", f"{pki}/peer.crt", "--key", f"{pki}/peer.key"]
+    answer = docker("exec", name, "curl", "-sSf", *tls, "-d", "{}", "https://127.0.0.1:2379/v3/cluster/member/list")
+    return sorted(member.get("name", "unstarted") for member in json.loads(answer)["members"])
+
+
+def vip_holders():
+    running = docker("ps", "--format={{.Names}}", "--filter=name=control").split()
+    return [name for name in running if f" {VIP}/" in docker("exec", name, "ip", "-o", "address")]
+
+
+def assert_converged(project, control, work):
+    """`control` and `work` are the numbers of the nodes that should exist; nothing else may."""
+    control_planes = [f"dev-control-{n}" for n in control]
+    expected = sorted(control_planes + [f"dev-work-{n}" for n in work])
+    found = nodes(project)
+    assert sorted(found) == expected
+    assert sorted(containers()) == expected
+    assert [name for name, node in found.items() if not is_ready(node) or node["spec"].get("unschedulable")] == []
+    assert etcd_members(control_planes[0]) == control_planes
+    project.assert_no_changes()
+
+
+def assert_no_secrets(project):
+    assert not re.search(SECRET_SHAPES, project.log)
+    assert not re.search(SECRET_SHAPES, project.state_text())
+
+
+def apply(project, *objects):
+    project.kubectl("apply", "-f", "-", stdin=yaml.safe_dump_all(objects))
+
+
+def pod_spec(script, **more):
+    container = {"name": "main", "image": BUSYBOX, "command": ["sh", "-c", script]}
+    return {"containers": [container], "terminationGracePeriodSeconds": 0, **more}
+
+
+def deploy(project, name, replicas=1, script="sleep 100000", **spec):
+    template = {"metadata": {"labels": {"app": name}}, "spec": pod_spec(script, **spec)}
+    spec = {"replicas": replicas, "selector": {"matchLabels": {"app": name}}, "template": template}
+    apply(project, {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name}, "spec": spec})
+    project.kubectl("rollout", "status", f"deployment/{name}", "--timeout=180s")
+
+
+class Writer:
+    """Creates ConfigMaps through the VIP without pause, and remembers which ones the API acknowledged."""
+
+    def __init__(self, project):
+        config = yaml.safe_load(project.kubeconfig().read_text())
+        cluster, user = config["clusters"][0]["cluster"], config["users"][0]["user"]
+        assert cluster["server"] == f"https://{VIP}:6443"
+        pair = project.folder / "writer.pem"
+        pair.write_bytes(b"".join(base64.b64decode(user[f"client-{part}-data"]) for part in ("certificate", "key")))
+        context = ssl.create_default_context(cadata=base64.b64decode(cluster["certificate-authority-data"]).decode())
+        context.load_cert_chain(pair)
+        self._http = urllib3.PoolManager(ssl_context=context, retries=False, timeout=1)
+        self._url = cluster["server"] + "/api/v1/namespaces/default/configmaps"
+        self.acknowledged = {}  # name: when
+        self.stop = threading.Event()
+
+    def run(self):
+        while not self.stop.wait(0.25):
+            name = f"write-{time.time_ns()}"
+            try:
+                if self._http.request("POST", self._url, json={"metadata": {"name": name}}).status == 201:
+                    self.acknowledged[name] = time.monotonic()
+            except urllib3.exceptions.HTTPError:
+                pass  # not acknowledged, so nothing was promised
+
+    def await_write(self):
+        before = len(self.acknowledged)
+        wait_for(lambda: len(self.acknowledged) > before, "a write through the VIP", timeout=120)
+
+    def assert_none_lost(self):
+        self.await_write()
+        acknowledged = set(self.acknowledged.copy())
+        stored = self._http.request("GET", self._url, timeout=30).json()["items"]
+        assert acknowledged - {item["metadata"]["name"] for item in stored} == set()
+
+
+@contextmanager
+def writing(project):
+    writer = Writer(project)
+    thread = threading.Thread(target=writer.run)
+    thread.start()
+    try:
+        writer.await_write()
+        yield writer
+        writer.assert_none_lost()
+    finally:
+        writer.stop.set()
+        thread.join()
+
+
+def kill_at(project, pattern, *flags):
+    """SIGKILL `pulumi up` when it prints the pattern, and clear the lock that this leaves."""
+    with project.start_up(*flags) as run:
+        run.wait_for_output(pattern)
+        run.kill()
+        run.wait()
+    project.pulumi("cancel", "--yes")

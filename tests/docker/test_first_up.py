@@ -1,0 +1,123 @@
+"""One dev cluster from its troubled birth to its destruction. Each test goes on from the one before."""
+
+import shutil
+
+import pytest
+
+from kubewright.tools import node_image
+from tests.docker import cluster
+from tests.docker.cluster import assert_converged, containers, kill_at
+from tests.lab import Project, wait_for
+
+
+@pytest.fixture(scope="module")
+def project(docker, tmp_path_factory):
+    return cluster.dev(tmp_path_factory.mktemp("dev"))
+
+
+def test_a_strangers_container_of_the_same_name_is_refused_and_left_alone(project):
+    stranger = cluster.docker("create", "--name=dev-work-2", node_image.ensure("1.34.3"))
+    done = project.up("--skip-preview", check=False)
+    assert done.returncode != 0
+    assert "dev-work-2: a container of that name exists and is not this cluster's" in done.stdout
+    assert "Traceback" not in done.stdout
+    assert [container for container, _ in containers().values()] == [stranger]
+    cluster.docker("rm", stranger)
+
+
+def test_up_finishes_after_being_stopped_in_creation_bootstrap_and_join(project):
+    with project.start_up() as run:
+        run.wait_until(containers, "the first container")
+        run.kill()
+        run.wait()
+    project.pulumi("cancel", "--yes")
+    kill_at(project, "starting the cluster")
+    with project.start_up() as run:
+        run.wait_for_output(r"dev-work-\d: joining")
+        run.interrupt()
+        assert run.wait() != 0
+    project.up("--skip-preview")
+    assert_converged(project, control=[1], work=[1, 2])
+
+
+def test_a_pod_reaches_a_service_on_another_node_by_name(project):
+    serve = "mkdir /tmp/www; echo hello from $HOSTNAME >/tmp/www/index.html; exec httpd -f -p 8080 -h /tmp/www"
+    cluster.deploy(project, "web", script=serve, nodeName="dev-work-1")
+    project.kubectl("expose", "deployment/web", "--port=80", "--target-port=8080")
+    cluster.deploy(project, "client", nodeName="dev-work-2")
+
+    def answer():
+        url = "http://web.default.svc.cluster.local"
+        return project.kubectl("exec", "deployment/client", "--", "wget", "-qO-", url, check=False)
+
+    wait_for(lambda: "hello from web-" in answer(), "the Service's answer")
+    project.kubectl("delete", "deployment", "web", "client")
+
+
+def test_secrets_are_encrypted_at_rest(project):
+    project.kubectl("create", "secret", "generic", "sample", "--from-literal=text=never-on-disk")
+    project.kubectl("create", "configmap", "sample", "--from-literal=text=plain-on-disk")
+    search = "for text in never-on-disk plain-on-disk; do grep -rqs $text /var/lib/etcd && echo $text; done; true"
+    assert cluster.docker("exec", "dev-control-1", "sh", "-c", search) == "plain-on-disk"
+
+
+def test_preview_is_empty_after_a_refresh_and_from_another_path(project, tmp_path):
+    project.assert_no_changes(refresh=True)
+    shutil.copytree(project.folder, tmp_path / "elsewhere")
+    Project(tmp_path / "elsewhere", project.config).assert_no_changes()
+
+
+def test_raising_a_count_adds_nodes_and_touches_no_other(project):
+    before = containers()
+    project.set("pools.control.count", 3)
+    project.set("pools.work.labels", {"example.org/fast": True})
+    with cluster.writing(project):
+        done = project.up()
+    assert "dev-control-3" in done.stdout
+    assert before.items() < containers().items()
+    assert_converged(project, control=[1, 2, 3], work=[1, 2])
+    assert cluster.nodes(project)["dev-work-1"]["metadata"]["labels"]["example.org/fast"] == "true"
+
+
+def test_replace_cannot_delete_a_live_member(project):
+    before = containers()
+    done = project.up("--skip-preview", "--replace", "**Container::dev-work-1", check=False)
+    assert done.returncode != 0
+    assert "dev-work-1: refusing to delete its machine, because it is still a member" in done.stdout
+    assert containers() == before
+    project.assert_no_changes()
+
+
+def test_the_api_outlives_the_vips_holder(project):
+    with cluster.writing(project) as writer:
+        (holder,) = cluster.vip_holders()
+        cluster.docker("kill", holder)
+        writer.await_write()
+        assert len(cluster.vip_holders()) == 1
+
+
+def test_with_one_control_plane_down_no_other_is_disrupted(project):
+    before = containers()
+    project.set("pools.control.memory", "3Gi")
+    done = project.up("--skip-preview", check=False)
+    assert done.returncode != 0
+    assert "refusing to disrupt, because dev-control-" in done.stdout
+    assert containers() == before
+    assert not any(node["spec"].get("unschedulable") for node in cluster.nodes(project).values())
+
+
+def test_refresh_starts_a_stopped_machine(project):
+    project.unset("pools.control.memory")
+    project.up("--skip-preview", "--refresh")
+    assert_converged(project, control=[1, 2, 3], work=[1, 2])
+
+
+def test_no_secret_is_in_the_logs_or_in_clear_in_the_state(project):
+    cluster.assert_no_secrets(project)
+
+
+def test_preview_is_empty_and_destroy_works_with_every_node_dead(project):
+    cluster.docker("kill", *containers())
+    project.assert_no_changes()
+    project.destroy()
+    cluster.assert_nothing_left()

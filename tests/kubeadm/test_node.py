@@ -1,0 +1,190 @@
+"""SSH and the scripts, against the real sshd, dash and systemd of one container node."""
+
+import functools
+import hashlib
+import http.server
+import io
+import os
+import subprocess
+import threading
+
+import pytest
+
+from kubewright.model.errors import NodeError
+from kubewright.model.identity import private_file, public_line
+from kubewright.operations.distributions.bare import Bare
+from kubewright.operations.distributions.base import Presence
+from kubewright.operations.distributions.kubeadm import Kubeadm, layout, software
+from kubewright.operations.distributions.linux_scripts import write
+from kubewright.operations.machines.docker import lifecycle
+from kubewright.operations.machines.docker.engine import network_name
+from kubewright.operations.ssh import Ssh, Unreachable, WrongHostKey
+from tests.kubeadm import jobs
+from tests.lab import wait_for
+
+PLAN, IDENTITY = jobs.plan(control_planes=1), jobs.identity()
+NODE = PLAN.nodes[0]
+AWKWARD = 'it\'s "$(touch /pwned)" `touch /pwned` \\n %s\n}\nEOF\n'
+KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAILaqN5WRiRMruDv7CkwO1fmpEaPvMGlgDrgBBHBlU0lB"
+
+
+def inside(script):
+    return subprocess.run(["docker", "exec", NODE.name, "sh", "-c", script], capture_output=True, text=True).stdout
+
+
+def distribution(kind=Kubeadm, **changes):
+    return kind(jobs.job(PLAN.model_copy(update=changes), IDENTITY))
+
+
+@pytest.fixture(scope="module")
+def kubeadm(docker):
+    network = PLAN.network.model_dump() | {"name": network_name(PLAN.name), "owner": IDENTITY.cluster_id}
+    host_key = IDENTITY.host_key(NODE)
+    keys = {"hostPrivate": private_file(host_key), "hostPublic": public_line(host_key)}
+    lifecycle.create_container(
+        {
+            "mark": str(IDENTITY.mark(NODE)),
+            "network": lifecycle.create_network(network),
+            "address": NODE.address,
+            "mac": NODE.mac,
+            "dns": [],
+            "cpu": 2,
+            "memoryMiB": 1024,
+            "kubernetesVersion": jobs.VERSION,
+            "keys": keys | {"authorized": [public_line(IDENTITY.ssh_key)]},
+        }
+    )
+    kubeadm = distribution()
+    wait_for(lambda: kubeadm.probe(NODE) is Presence.BLANK, "the node to boot")
+    yield kubeadm
+    kubeadm.ssh.close()
+
+
+def test_another_host_key_is_an_error_that_says_so(kubeadm):
+    stranger = NODE.model_copy(update={"birth": "0"})
+    with pytest.raises(WrongHostKey, match=r"192\.0\.2\.11 answers with the SSH host key SHA256:.*another machine"):
+        kubeadm.probe(stranger)
+
+
+def test_an_address_where_nothing_answers_is_unreachable(kubeadm):
+    nobody = NODE.model_copy(update={"address": PLAN.network.gateway})
+    assert kubeadm.probe(nobody) is Presence.UNREACHABLE
+    assert "no SSH at 192.0.2.1" in kubeadm.logs(nobody)
+
+
+def test_text_stays_text_and_is_in_no_command_line(kubeadm):
+    script = write("/root/a 'b'/$c", AWKWARD, "600") + "\ncat /proc/[0-9]*/cmdline 2>/dev/null >/root/seen || true"
+    kubeadm.work(NODE, "writing", script)
+    assert inside("cat /root/a*/?c; stat -c %a /root/a*/?c; ls /pwned") == AWKWARD + "600\n"
+    seen = inside("cat /root/seen")
+    assert "sshd" in seen
+    assert "pwned" not in seen
+
+
+def test_a_large_upload_arrives_whole(kubeadm):
+    data = os.urandom(5 << 20)
+    kubeadm.ssh.upload(NODE, "upload", io.BytesIO(data), "/root/new folder/data")
+    assert inside("sha256sum <'/root/new folder/data'").split()[0] == hashlib.sha256(data).hexdigest()
+
+
+def test_a_failure_names_the_node_the_stage_and_the_reason(kubeadm):
+    with pytest.raises(NodeError, match=r"test-control-1: trying failed: exit code 3\n    the reason$"):
+        kubeadm.work(NODE, "trying", "echo the reason; sh -c 'exit 3'; echo never")
+
+
+def test_work_outlives_its_step_and_the_next_step_waits_for_it(kubeadm):
+    killed, failures = distribution(), []
+
+    def step():
+        script = f"mkdir -p /var/lib/kubewright; touch {layout.INCOMPLETE}; until [ -e /root/go ]; do sleep 0.1; done"
+        try:
+            killed.work(NODE, "joining", f"{script}; echo survived; touch /root/finished")
+        except Unreachable as failure:
+            failures.append(failure)
+
+    thread = threading.Thread(target=step)
+    thread.start()
+    wait_for(lambda: inside(f"ls {layout.INCOMPLETE}"), "the work to begin")
+    killed.ssh.close()
+    thread.join()
+    assert failures
+    assert kubeadm.probe(NODE) is Presence.UNREACHABLE
+    inside("touch /root/go")
+    kubeadm.work(NODE, "following", "test -e /root/finished")
+    assert kubeadm.probe(NODE) is Presence.PARTIAL
+    kubeadm.reset(NODE)
+    assert kubeadm.probe(NODE) is Presence.BLANK
+
+
+def test_etcds_data_makes_a_member_even_without_our_records(kubeadm):
+    inside("rm -rf /var/lib/kubewright; mkdir -p /var/lib/etcd/member")
+    assert kubeadm.probe(NODE) is Presence.MEMBER
+    kubeadm.bootstrap(NODE, None)
+    assert inside("ls /etc/kubernetes/pki") == ""
+    inside("rm -r /var/lib/etcd")
+
+
+def test_an_image_that_falls_short_is_told_all_that_it_lacks(kubeadm):
+    hidden = "/usr/sbin/runc /usr/sbin/keepalived /opt/cni/bin/portmap"
+    inside(f"for file in {hidden}; do mv $file $file.hidden; done")
+    try:
+        with pytest.raises(NodeError) as failure:
+            distribution().provision(NODE.model_copy(update={"kubernetes_version": "1.34.1"}))
+    finally:
+        inside("for file in /usr/sbin/*.hidden /opt/cni/bin/*.hidden; do mv $file ${file%.hidden}; done")
+    for lack in ("runc on", "keepalived on", "kubeadm 1.34.1 on", "kubelet 1.34.1 on", "CNI plugins portmap in"):
+        assert lack in str(failure.value)
+
+
+def test_keys_come_and_go_and_those_added_by_hand_stay(kubeadm):
+    inside(f"echo '{KEY} by hand' >>/root/.ssh/authorized_keys")
+    awkward = f"{KEY} it's $(touch /pwned)"
+    for keys in ((f"{KEY} first", awkward), (awkward,), ()):
+        bare = distribution(Bare, ssh_keys=keys)
+        assert "SSH keys" in bare.pending(NODE).live
+        bare.update(NODE)
+        assert not bare.pending(NODE)
+        found = inside("cat /root/.ssh/authorized_keys; ls /pwned").splitlines()
+        assert found == [public_line(IDENTITY.ssh_key), f"{KEY} by hand", *keys]
+
+
+def test_mirrors_come_and_go(kubeadm):
+    mirrored = distribution(registry_mirrors={"docker.io": ("http://192.0.2.1:9/v2/hub",)})
+    mirrored.apply(NODE, "update", [software.mirrors(mirrored.plan)])
+    pull = inside(f"timeout 3 ctr --debug images pull --hosts-dir {layout.MIRRORS} docker.io/library/a:1 2>&1")
+    assert "http://192.0.2.1:9/v2/hub/library/a/manifests/1" in pull
+    kubeadm.apply(NODE, "update", [software.mirrors(PLAN)])
+    assert inside(f"ls {layout.MIRRORS}/*/hosts.toml") == ""
+
+
+def test_downloads_are_checked_against_their_checksums(kubeadm, tmp_path):
+    architecture = inside("dpkg --print-architecture").strip()
+    release = tmp_path / f"v1.99.0/bin/linux/{architecture}"
+    release.mkdir(parents=True)
+    for name in ("kubeadm", "kubelet", "kubectl"):
+        (release / name).write_text(name)
+        (release / f"{name}.sha256").write_text(hashlib.sha256(name.encode()).hexdigest())
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
+    with http.server.ThreadingHTTPServer((PLAN.network.gateway, 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        source = f"http://{PLAN.network.gateway}:{server.server_port}"
+        with pytest.raises(NodeError, match=r"cannot download .*v1\.98\.0"):
+            kubeadm.work(NODE, "download", software.download(source, "1.98.0", "/root/bin"))
+        (release / "kubelet").write_text("damaged")
+        with pytest.raises(NodeError, match="kubelet does not match its published checksum"):
+            kubeadm.work(NODE, "download", software.download(source, "1.99.0", "/root/bin"))
+        assert inside("find /root/bin -type f -executable") == "/root/bin/kubeadm\n"
+        (release / "kubelet").write_text("kubelet")
+        kubeadm.work(NODE, "download", software.download(source, "1.99.0", "/root/bin"))
+        server.shutdown()
+    assert inside("cd /root/bin; cat kubeadm kubelet kubectl") == "kubeadmkubeletkubectl"
+
+
+def test_a_connection_is_reused_and_reopened_after_a_restart(kubeadm):
+    ssh = Ssh(IDENTITY)
+    first, second = (ssh.run(NODE, "asking", "echo $SSH_CONNECTION").out for _ in range(2))
+    assert first == second
+    subprocess.run(["docker", "restart", "-t", "0", NODE.name], check=True, capture_output=True)
+    wait_for(lambda: kubeadm.probe(NODE) is Presence.BLANK, "the node to boot")
+    assert ssh.run(NODE, "asking", "echo $SSH_CONNECTION").out != first
+    ssh.close()

@@ -1,0 +1,83 @@
+"""`pulumi up -s lab`, from nothing to destroy. The tests share one cluster, and run in order."""
+
+import json
+import subprocess
+
+import pytest
+
+from tests.talos.bench import Bench, order
+
+
+@pytest.fixture(scope="module")
+def bench(live, tmp_path_factory):
+    with Bench(tmp_path_factory.mktemp("bench")) as bench:
+        bench.project.up("--skip-preview")
+        yield bench
+
+
+def test_up_gives_a_whole_cluster_and_an_empty_preview(bench):
+    bench.assert_converged(control=[1, 2, 3], work=[1, 2])
+
+
+def test_etcd_is_started_once_and_grows_one_member_at_a_time(bench):
+    assert order(bench.journal.read(), "bootstrap", "etcd learner", "etcd joined") == [
+        "control-1 bootstrap",
+        "control-2 etcd learner",
+        "control-2 etcd joined",
+        "control-3 etcd learner",
+        "control-3 etcd joined",
+    ]
+
+
+def test_nodes_carry_what_the_csi_driver_needs(bench):
+    for name, node in bench.nodes().items():
+        vm, labels = bench.pve.vm(name), node["metadata"]["labels"]
+        assert (labels["topology.kubernetes.io/region"], labels["topology.kubernetes.io/zone"]) == ("lab", vm.host)
+        assert node["spec"]["providerID"] == f"proxmox://lab/{vm.id}"
+
+
+def test_the_load_balancer_pool_is_there(bench):
+    [pool] = json.loads(bench.project.kubectl("get", "ciliumloadbalancerippools", "-ojson"))["items"]
+    assert pool["spec"]["blocks"] == [{"start": "192.0.2.200", "stop": "192.0.2.220"}]
+
+
+def test_the_talosconfig_output_works_with_talosctl(bench, tmp_path):
+    (path := tmp_path / "talosconfig").write_text(bench.project.outputs()["talosconfig"])
+    done = subprocess.run(["talosctl", f"--talosconfig={path}", "version", "--json"], capture_output=True, check=True)
+    assert json.loads(done.stdout)["version"]["tag"] == "v1.12.6"
+
+
+def test_a_refresh_with_a_csi_disk_attached_changes_nothing(bench):
+    slot = bench.pve.attach_csi_disk("lab-work-1")
+    bench.project.up("--skip-preview", "--refresh")
+    assert slot in bench.pve.vm("lab-work-1").config
+    assert order(bench.journal.read(), "power off", "reboot", "apply") == []
+    bench.project.assert_no_changes(refresh=True)
+
+
+def test_no_secret_is_in_the_log_or_the_state(bench):
+    bench.assert_no_secrets(bench.secrets())
+
+
+def test_preview_is_empty_with_the_cluster_and_proxmox_down(bench):
+    for vm in bench.pve.vms.values():
+        vm.guest.power_cut()
+    with bench.pve.down():
+        bench.project.assert_no_changes()
+
+
+def test_destroy_needs_no_cluster_and_leaves_only_images_and_the_csi_drivers_disk(bench):
+    bench.project.destroy()
+    assert bench.pve.vms == {}
+    images = bench.pve.volumes("import")
+    assert [image.partition("/")[0] for image in images] == ["pve1", "pve2", "pve3"]
+    assert [volume for volume in bench.pve.volumes() if volume not in images and "vm-9999-pvc" not in volume] == []
+    assert list(bench.pve.access.users) == ["kubewright@pve"]
+    assert len(bench.pve.downloads) == 3
+
+
+@pytest.mark.slow
+def test_a_second_up_downloads_nothing(bench):
+    bench.project.up()
+    assert len(bench.pve.downloads) == 3
+    bench.assert_converged(control=[1, 2, 3], work=[1, 2])
