@@ -57,12 +57,22 @@ class History:
         return base.model_copy(update={"nodes": tuple(ordered)})
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     if isinstance(value, dict) and _SIGNATURE in value:
         if "plaintext" not in value:
             raise KubewrightError("the stack's state is still encrypted; check the passphrase or secrets provider")
         return json.loads(value["plaintext"])
     return value
+
+
+def verb_of(resource: Mapping[str, Any]) -> str | None:
+    """Which step a stored resource is, if any."""
+    if resource["type"] != "command:local:Command":
+        return None
+    command: str = plain((resource.get("inputs") or {}).get("create")) or ""
+    if command == INTENT_COMMAND:
+        return "intent"
+    return command.removeprefix(STEP_COMMAND) if command.startswith(STEP_COMMAND) else None
 
 
 def read_history(resources: Iterable[Mapping[str, Any]]) -> History:
@@ -75,15 +85,12 @@ def read_history(resources: Iterable[Mapping[str, Any]]) -> History:
             continue
         inputs, outputs = resource.get("inputs") or {}, resource.get("outputs") or {}
         name = resource["urn"].rpartition("::")[2]
-        if resource["type"] == "command:local:Command":
-            command = _plain(inputs.get("create")) or ""
-            if command == INTENT_COMMAND or command.startswith(STEP_COMMAND):
-                verb = "intent" if command == INTENT_COMMAND else command.removeprefix(STEP_COMMAND)
-                steps[verb] = _plain(inputs["stdin"])
+        if verb := verb_of(resource):
+            steps[verb] = plain(inputs["stdin"])
         elif (running := outputs.get("running", outputs.get("started"))) is not None:
             mark = Mark.find(json.dumps(inputs))
             if mark and mark.node == name:
-                machines[name] = StoredMachine(mark, bool(_plain(running)))
+                machines[name] = StoredMachine(mark, bool(plain(running)))
     if "intent" not in steps:
         if machines or steps:
             raise KubewrightError("the stack's state has machines but no recorded Plan; see docs/recovery.md")

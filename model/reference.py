@@ -58,8 +58,8 @@ Each node gets the strongest action that applies. A node in `rollout.hold` gets 
 
 | Action | Edits |
 |---|---|
-| `update`, live | `labels`, `taints`, `bandwidth`, `sshKeys`, `cloudInit`, `registryMirrors`, `dns`, `domain`, `tags`, \
-`startupOrder`, a larger disk (not on Talos), Talos patches that Talos applies live |
+| `update`, live | `labels`, `taints`, `bandwidth`, `sshKeys`, `cloudInit`, `registryMirrors`, `dns`, `domain`, \
+`tags`, `startupOrder`, a larger disk (not on Talos), Talos patches that Talos applies live |
 | `restart` | `cpu`, `memory`, `cpuType`, `virtualization`, `mtu` on Proxmox, a larger disk on Talos, other Talos \
 patches, and on control planes those for `cluster.apiServer` and `cluster.etcd` |
 | `upgrade` | `kubernetesVersion`, `talos.version`, `talos.extensions` |

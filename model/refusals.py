@@ -34,6 +34,11 @@ def refusals(old: Plan, new: Plan) -> list[str]:
     ]
 
 
+def other_cluster(old: Plan, new: Plan) -> list[str]:
+    """Why etcd's data and the identity of one Plan cannot serve the other, even on new machines."""
+    return list(_identity(old, new)) or list(_fixed(old, new))
+
+
 def _identity(old: Plan, new: Plan) -> Iterator[str]:
     for key, was, now in (
         ("cluster.name", old.name, new.name),

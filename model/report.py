@@ -75,6 +75,14 @@ def node_summary(node: Node) -> dict[str, Any]:
     }
 
 
+def table(rows: Sequence[dict[str, str]]) -> str:
+    """Keys are the titles. A column that is empty throughout is left out."""
+    used = [title for title in rows[0] if any(row[title] for row in rows)]
+    rows = [{title: title for title in used}, *rows]
+    widths = {title: max(len(row[title]) for row in rows) for title in used}
+    return "\n".join("  ".join(row[title].ljust(widths[title]) for title in used).rstrip() for row in rows)
+
+
 def node_table(plan: Plan) -> str:
     rows = [
         {
@@ -90,10 +98,6 @@ def node_table(plan: Plan) -> str:
         }
         for node in plan.nodes
     ]
-    used = [title for title in rows[0] if any(row[title] for row in rows)]
-    rows.insert(0, {title: title for title in used})
-    widths = {title: max(len(row[title]) for row in rows) for title in used}
-    table = ["  ".join(row[title].ljust(widths[title]) for title in used).rstrip() for row in rows]
     talos = next((node.talos.version for node in plan.nodes if node.talos and node.name not in plan.rollout.hold), "")
     system = f"Talos {talos}".strip() if plan.distribution == "talos" else plan.distribution
     what = (
@@ -101,4 +105,4 @@ def node_table(plan: Plan) -> str:
     )
     releases = [f"{name} {chart.version or '(local)'}" for name, chart in plan.addons.releases().items()]
     addons = [f"Add-ons: {', '.join(releases)}"] if releases else []
-    return "\n".join([f"{plan.name} on {plan.backend}: {what}", *addons, "", *table])
+    return "\n".join([f"{plan.name} on {plan.backend}: {what}", *addons, "", table(rows)])

@@ -23,6 +23,7 @@ class Run(Frozen):
     disrupting: tuple[str, ...] = ()  # members that will be restarted or upgraded
     renew_before: date  # certificates on the nodes that expire before this day are renewed
     supplied_identity: str | None = None  # a digest of the certificates in `kubewright:identity`
+    restoring: bool = False  # etcd must start from a snapshot, never empty
 
 
 class Credentials(Frozen):

@@ -14,6 +14,20 @@ from kubewright.model.errors import KubewrightError
 from kubewright.model.identity import Authority
 
 
+def _pem(key: ec.EllipticCurvePrivateKey) -> str:
+    form = serialization.PrivateFormat.TraditionalOpenSSL
+    return key.private_bytes(serialization.Encoding.PEM, form, serialization.NoEncryption()).decode()
+
+
+def throwaway_authority() -> Authority:
+    """For checking a stack that has no identity yet."""
+    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
+    name = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, "throwaway")])
+    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now, now + timedelta(days=1))
+    certificate = builder.add_extension(x509.BasicConstraints(True, None), critical=True).sign(key, hashes.SHA256())
+    return Authority(certificate=certificate.public_bytes(serialization.Encoding.PEM).decode(), key=_pem(key))
+
+
 def issue_client(authority: Authority, name: str, groups: Sequence[str] = ()) -> tuple[str, str]:
     """A certificate that lasts a week, longer than any rollout, and its key; both PEM."""
     signer = serialization.load_pem_private_key(authority.key.encode(), None)
@@ -33,9 +47,7 @@ def issue_client(authority: Authority, name: str, groups: Sequence[str] = ()) ->
         .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.CLIENT_AUTH]), critical=False)
         .sign(signer, None if isinstance(signer, ed25519.Ed25519PrivateKey) else hashes.SHA256())
     )
-    pem = serialization.Encoding.PEM
-    private = key.private_bytes(pem, serialization.PrivateFormat.TraditionalOpenSSL, serialization.NoEncryption())
-    return certificate.public_bytes(pem).decode(), private.decode()
+    return certificate.public_bytes(serialization.Encoding.PEM).decode(), _pem(key)
 
 
 def client_context(authority: Authority, name: str, groups: Sequence[str] = ()) -> ssl.SSLContext:

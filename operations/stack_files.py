@@ -33,7 +33,7 @@ def blaming(path: Path) -> Iterator[None]:
 
 
 def read_config(path: Path) -> dict[str, Any]:
-    return read_stack_file(_text(path), _project(path.parent))
+    return read_stack_file(_text(path), project_name(path.parent))
 
 
 def _text(path: Path) -> str:
@@ -51,7 +51,7 @@ def _text(path: Path) -> str:
         raise ConfigError([f"line {line}: is not UTF-8 text; save the file as UTF-8"]) from None
 
 
-def _project(folder: Path) -> str:
+def project_name(folder: Path) -> str:
     """Keys without a namespace belong to the project beside the file."""
     try:
         documents = read_documents(_text(folder / "Pulumi.yaml"))

@@ -1,22 +1,77 @@
-"""A stack's state, for commands that run outside Pulumi."""
+"""A stack of the project in this folder, for commands that run outside Pulumi. No name means the selected one."""
 
 import json
+import subprocess
+from collections.abc import Mapping
 from typing import Any
 
 from kubewright.model.errors import KubewrightError
-from kubewright.model.history import History, read_history
+from kubewright.model.history import History, plain, read_history
+from kubewright.model.run import Credentials, Job
 from kubewright.operations.process import run
 
+State = dict[str, Any]  # as `pulumi stack export --show-secrets` prints it
 
-def export(stack: str | None) -> dict[str, Any]:
-    """The named or else the selected stack of the project in this folder, with its secrets in clear."""
-    selection = [f"--stack={stack}"] if stack else []
-    done = run(["pulumi", "stack", "export", "--show-secrets", "--non-interactive", *selection])
+
+def _command(stack: str | None, arguments: tuple[str, ...]) -> list[str]:
+    return ["pulumi", *arguments, *([f"--stack={stack}"] if stack else [])]
+
+
+def pulumi(stack: str | None, purpose: str, *arguments: str, stdin: bytes = b"") -> str:
+    """`purpose` completes "cannot ..."."""
+    done = run([*_command(stack, arguments), "--non-interactive"], stdin)
     if done.returncode:
-        raise KubewrightError(f"cannot read the stack's state: {done.stderr.decode(errors='replace').strip()}")
-    state: dict[str, Any] = json.loads(done.stdout)
+        raise KubewrightError(f"cannot {purpose}: {done.stderr.decode(errors='replace').strip()}")
+    return done.stdout.decode()
+
+
+def pulumi_aloud(stack: str | None, *arguments: str, env: Mapping[str, str] | None = None) -> bool:
+    """Run Pulumi on the user's terminal, and say whether it succeeded."""
+    with subprocess.Popen(_command(stack, arguments), env=env) as process:
+        while True:
+            try:
+                return process.wait() == 0
+            except KeyboardInterrupt:
+                continue  # Pulumi got it too, and needs time to save its state
+
+
+def selected(stack: str | None) -> str:
+    return stack or pulumi(None, "tell which stack is meant (give --stack)", "stack", "--show-name").strip()
+
+
+def export(stack: str | None) -> State:
+    state: State = json.loads(pulumi(stack, "read the stack's state", "stack", "export", "--show-secrets"))
     return state
 
 
+def resources(state: State) -> list[dict[str, Any]]:
+    return list((state.get("deployment") or {}).get("resources") or [])
+
+
 def history(stack: str | None) -> History:
-    return read_history(export(stack)["deployment"].get("resources") or [])
+    return read_history(resources(export(stack)))
+
+
+def config(stack: str | None) -> dict[str, Any]:
+    """With its secrets in clear."""
+    entries = json.loads(pulumi(stack, "read the stack's config", "config", "--json", "--show-secrets"))
+    return {key: entry.get("objectValue", entry.get("value")) for key, entry in entries.items()}
+
+
+def credentials(settings: Mapping[str, Any]) -> Credentials:
+    return Credentials(
+        proxmox_token=settings.get("kubewright:proxmoxToken"), csi_token=settings.get("kubewright:csiToken")
+    )
+
+
+def last_job(past: History) -> Job:
+    """The identity, with the Plan of the machines as they stand."""
+    if not (past.job and past.machines and (standing := past.standing)):
+        raise KubewrightError("the stack has no machines yet; run `pulumi up`, or name another stack with --stack")
+    settled = {"plan": standing, "departing": (), "rebuilding": (), "creating": ()}
+    return past.job.model_copy(update={"run": past.job.run.model_copy(update=settled)})
+
+
+def outputs(state: State) -> dict[str, Any]:
+    stacks = (resource for resource in resources(state) if resource["type"] == "pulumi:pulumi:Stack")
+    return {name: plain(value) for stack in stacks for name, value in (stack.get("outputs") or {}).items()}

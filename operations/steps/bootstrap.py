@@ -22,15 +22,29 @@ def bootstrap(live: Live) -> None:
         if Presence.MEMBER not in [*presences, *together(live.distribution.probe, departing)]:
             _start_cluster(live, planned[0], presences[0])
     wait("cluster", "the Kubernetes API", live.kube.nodes, live.limits.timeout)
+    if live.run.restoring:
+        _forget_old_nodes(live)
     if live.plan.addons.releases() and (endpoint := live.plan.endpoint):
         # The Kubernetes provider tries this address once, and then takes the cluster for dead.
         wait("cluster", f"the API at {endpoint}", lambda: live.kube.require_ready(endpoint), live.limits.timeout)
 
 
+def _forget_old_nodes(live: Live) -> None:
+    """The snapshot's Nodes still look Ready, and some may be of machines that the Plan no longer has."""
+    planned = live.plan.control_planes
+    presences = together(live.distribution.probe, planned)
+    founders = {node.name for node, presence in zip(planned, presences, strict=True) if presence is Presence.MEMBER}
+    for name in live.kube.nodes().keys() - founders:
+        live.kube.delete(f"/api/v1/nodes/{name}")
+
+
 def _start_cluster(live: Live, first: Node, presence: Presence) -> None:
-    snapshot = Path(named) if (named := os.environ.get(RESTORE_VARIABLE)) else None
+    snapshot = Path(os.environ.get(RESTORE_VARIABLE, "")) if live.run.restoring else None
     if snapshot and not snapshot.is_file():
-        raise KubewrightError(f"{RESTORE_VARIABLE}: {snapshot} is not a file; correct or unset the variable")
+        raise KubewrightError(
+            "a restore did not finish; run `kubewright restore` again, or `pulumi destroy` to start with an empty "
+            "cluster"
+        )
 
     def head_start(node: Node) -> None:
         if live.distribution.probe(node) is Presence.BLANK:

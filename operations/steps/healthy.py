@@ -29,7 +29,7 @@ def healthy(live: Live) -> None:
         wait("cluster", f"the API at {vip}", lambda: live.kube.require_ready(vip), timeout)
 
     def running() -> None:
-        if lagging := list(lagging_workloads(live)):
+        if lagging := [lag for _, lag in workloads(live) if lag]:
             raise NotYet("; ".join(lagging[:5]))
 
     if live.plan.network.cni != "none":  # otherwise nothing can run before the user has installed one
@@ -50,17 +50,18 @@ def _finish_machine(live: Live, node: Node) -> None:
         live.distribution.update(node)
 
 
-def lagging_workloads(live: Live) -> Iterator[str]:
-    """The workloads of the cluster itself and of its add-ons that are not fully rolled out and available."""
+def workloads(live: Live) -> Iterator[tuple[str, str]]:
+    """For each workload of the cluster itself or of an add-on: whose it is, and how it lags, if it does."""
     releases = {(chart.namespace, name) for name, chart in live.plan.addons.releases().items()}
     for kind in ("daemonsets", "deployments", "statefulsets"):
         for workload in live.kube.items(f"/apis/apps/v1/{kind}"):
             metadata = workload["metadata"]
             notes = metadata.get("annotations", {})
             release = (notes.get("meta.helm.sh/release-namespace"), notes.get("meta.helm.sh/release-name"))
-            ours = release in releases or (metadata["namespace"], metadata["name"]) in _SYSTEM
-            if ours and (lag := _lag(kind, workload)):
-                yield f"{kind[:-1]} {metadata['namespace']}/{metadata['name']} {lag}"
+            if release in releases or (metadata["namespace"], metadata["name"]) in _SYSTEM:
+                lag = _lag(kind, workload)
+                owner = release[1] if release in releases else metadata["name"]
+                yield owner, lag and f"{kind[:-1]} {metadata['namespace']}/{metadata['name']} {lag}"
 
 
 def _lag(kind: str, workload: Json) -> str:

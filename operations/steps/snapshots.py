@@ -7,7 +7,7 @@ from pathlib import Path
 from kubewright.operations.progress import NotYet, say, wait
 from kubewright.operations.steps.live import Live
 
-RESTORE_VARIABLE = "KUBEWRIGHT_RESTORE_SNAPSHOT"  # names the snapshot that a new cluster starts from
+RESTORE_VARIABLE = "KUBEWRIGHT_RESTORE_SNAPSHOT"  # how `kubewright restore` tells the bootstrap step of its file
 _FOLDER = Path(".kubewright/snapshots")
 _KEPT = 3
 

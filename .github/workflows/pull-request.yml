@@ -1,0 +1,85 @@
+# Validates the stack files of a pull request, and says what merging it would do to each node.
+name: Cluster changes
+on:
+  pull_request:
+    paths: ["Pulumi.*.yaml"]
+permissions:
+  contents: read
+concurrency:
+  group: cluster-changes-${{ github.event.pull_request.number }}
+  cancel-in-progress: true
+
+jobs:
+  consequences: # needs no secret, so it also runs for forks
+    runs-on: ubuntu-latest
+    permissions:
+      contents: read
+      pull-requests: write
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          fetch-depth: 2 # HEAD is the merge, and its first parent the base
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+      - name: Install Kubewright
+        run: |
+          python -m pip install --quiet --requirement requirements.txt
+          command -v kubewright || python -m pip install --quiet .
+      - name: Validate and compare
+        run: |
+          shopt -s nullglob
+          failed=0
+          mkdir "$RUNNER_TEMP/base"
+          for file in Pulumi.*.yaml; do
+            git diff --quiet HEAD^ -- "$file" && continue
+            [[ $file =~ ^[A-Za-z0-9_.-]+$ ]] || { failed=1; echo "A stack file has a name that Pulumi refuses."; continue; }
+            printf "### \`%s\`\n\n" "$file"
+            from=()
+            if git show "HEAD^:./$file" >"$RUNNER_TEMP/base/$file" 2>/dev/null; then from=(--from "$RUNNER_TEMP/base/$file"); fi
+            # Warnings and problems are indented, which makes them a code block.
+            kubewright plan "$file" "${from[@]}" --markdown 2>"$RUNNER_TEMP/said" || failed=1
+            printf '\n%s\n\n' "$(tr '\r' '\n' <"$RUNNER_TEMP/said" | sed 's/^/    /')"
+          done >"$RUNNER_TEMP/report.md"
+          cat "$RUNNER_TEMP/report.md" >>"$GITHUB_STEP_SUMMARY"
+          exit "$failed"
+      - name: Comment # a fork's token cannot; its report is in the job's summary
+        if: ${{ !cancelled() && github.event.pull_request.head.repo.full_name == github.repository }}
+        env:
+          GH_TOKEN: ${{ github.token }}
+          NUMBER: ${{ github.event.pull_request.number }}
+        run: |
+          if [[ -s $RUNNER_TEMP/report.md ]]; then
+            gh pr comment "$NUMBER" --edit-last --create-if-none --body-file "$RUNNER_TEMP/report.md"
+          fi
+
+  preview: # against the stack's real state
+    needs: consequences
+    if: ${{ vars.KUBEWRIGHT_STACK != '' && github.event.pull_request.head.repo.full_name == github.repository }}
+    runs-on: ${{ vars.KUBEWRIGHT_RUNNER || 'ubuntu-latest' }}
+    env:
+      STACK: ${{ vars.KUBEWRIGHT_STACK }}
+      PULUMI_BACKEND_URL: ${{ vars.PULUMI_BACKEND_URL }}
+      PULUMI_CONFIG_PASSPHRASE: ${{ secrets.PULUMI_CONFIG_PASSPHRASE }}
+      PULUMI_ACCESS_TOKEN: ${{ secrets.PULUMI_ACCESS_TOKEN }}
+      AWS_ACCESS_KEY_ID: ${{ secrets.AWS_ACCESS_KEY_ID }}
+      AWS_SECRET_ACCESS_KEY: ${{ secrets.AWS_SECRET_ACCESS_KEY }}
+      PROXMOX_VE_API_TOKEN: ${{ secrets.PROXMOX_VE_API_TOKEN }}
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+      - name: Install Kubewright
+        run: |
+          python -m pip install --quiet --requirement requirements.txt
+          command -v kubewright || python -m pip install --quiet .
+      - name: Preview
+        run: |
+          kubewright setup --stack "$STACK"
+          eval "$(kubewright setup --env)"
+          kubewright plan "Pulumi.$STACK.yaml" --stack "$STACK" --markdown >>"$GITHUB_STEP_SUMMARY"
+          pulumi preview --stack "$STACK" --non-interactive

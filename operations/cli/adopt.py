@@ -1,0 +1,26 @@
+"""`kubewright adopt`"""
+
+from pathlib import Path
+
+import click
+
+from kubewright.operations.cli import options
+from kubewright.operations.kit import backup_file, recovery
+
+
+@click.command()
+@click.argument("file", type=options.FILE)
+@options.passphrase_file
+def command(file: Path, passphrase_file: Path | None) -> None:
+    """Rebuild a lost state from a backup, around the machines that run.
+
+    Changes no machine. The backup names its stack, which must be empty.
+    """
+    backup = backup_file.read(file, options.passphrase(passphrase_file))
+    if recovery.adopt(backup):
+        click.echo(f"Adopted {backup.job.plan.name}. The preview is empty.")
+    else:
+        click.echo(
+            f"Adopted {backup.job.plan.name}, which has changed since the backup. Run `pulumi up` to finish: it takes "
+            "newer machines over as they are, and disrupts only a node that differs from the stack file."
+        )

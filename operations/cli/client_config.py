@@ -1,0 +1,43 @@
+"""The command behind both `kubewright kubeconfig` and `kubewright talosconfig`."""
+
+import os
+from pathlib import Path
+
+import click
+
+from kubewright.model.errors import KubewrightError
+from kubewright.operations import stack_state
+from kubewright.operations.cli import options
+from kubewright.operations.kit.client_files import Kind, install
+from kubewright.operations.kit.files import own_folder
+
+
+def _users_file(kind: Kind, default: str) -> Path:
+    """Not the project's own file, which an activated shell names."""
+    named = (Path(each) for each in os.environ.get(kind.upper(), "").split(os.pathsep) if each)
+    return next((path for path in named if path.parent.name != ".kubewright"), Path(default).expanduser())
+
+
+def command_for(kind: Kind, default: str) -> click.Command:
+    @click.command(
+        help=f"""Write the cluster's {kind}, with mode 0600.
+
+        FILE defaults to .kubewright/STACK.{kind}, or with --merge to ${kind.upper()} or {default}. `-` prints it.
+        """
+    )
+    @click.argument("file", required=False, type=options.FILE)
+    @options.stack
+    @click.option("--merge", is_flag=True, help="Keep the file's other contexts, and its current one.")
+    @click.option("--force", is_flag=True, help="Replace what belongs to another cluster.")
+    def write(file: Path | None, stack: str | None, merge: bool, force: bool) -> None:
+        name = stack_state.selected(stack)
+        if not (text := stack_state.outputs(stack_state.export(name)).get(kind)):
+            raise KubewrightError(f"the stack {name} has no {kind}; check cluster.distribution, and run `pulumi up`")
+        if file == Path("-"):
+            click.echo(text, nl=False)
+            return
+        path = file or (_users_file(kind, default) if merge else own_folder() / f"{name}.{kind}")
+        install(kind, text, path, merge, force or not (file or merge))
+        click.echo(f"{'Merged into' if merge else 'Wrote'} {path}")
+
+    return write

@@ -1,0 +1,51 @@
+"""`kubewright doctor`"""
+
+import json
+import sys
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+from kubewright.model.errors import KubewrightError
+from kubewright.model.history import History
+from kubewright.operations import stack_state
+from kubewright.operations.cli import options
+from kubewright.operations.kit.doctor import examine
+from kubewright.operations.progress import redact
+from kubewright.operations.reports import Finding
+from kubewright.operations.stack_files import blaming, read_config
+
+
+@click.command()
+@options.stack
+@options.as_json
+def command(stack: str | None, as_json: bool) -> None:
+    """Check the tools, the stack file and the hypervisor before a change.
+
+    Changes nothing. Exits 1 if `pulumi up` would be stopped.
+    """
+    name, unread = stack_state.selected(stack), []
+    try:
+        settings, past = stack_state.config(name), stack_state.history(name)
+    except KubewrightError as error:
+        with blaming(file := Path(f"Pulumi.{name}.yaml")):
+            # Without Pulumi a secret is only its cipher text.
+            settings = {
+                key: value for key, value in read_config(file).items() if not key.endswith(("Token", "identity"))
+            }
+        past = History()
+        unread = [Finding(f"checked as a new cluster: {error}", f"run `kubewright setup --stack {name}`", False)]
+    report = examine(settings, name, past)
+    findings = [Finding(redact(f.problem), redact(f.fix), f.blocking) for f in (*report.findings, *unread)]
+    errors = sum(finding.blocking for finding in findings)
+    if as_json:
+        click.echo(
+            json.dumps({"ok": not errors, "tools": report.tools, "findings": list(map(asdict, findings))}, indent=2)
+        )
+    else:
+        click.echo("Tools: " + ", ".join(f"{tool} {version or '(missing)'}" for tool, version in report.tools.items()))
+        for finding in findings:
+            click.echo(f"\n{'error' if finding.blocking else 'warning'}: {finding.problem}\n  fix: {finding.fix}")
+        click.echo(f"\n{name}: " + (f"{errors} to fix before `pulumi up`" if errors else "ready for `pulumi up`"))
+    sys.exit(bool(errors))

@@ -1,0 +1,38 @@
+"""`kubewright ssh`"""
+
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import click
+
+from kubewright.model.errors import KubewrightError
+from kubewright.model.words import some
+from kubewright.operations import stack_state
+from kubewright.operations.cli import options
+from kubewright.operations.kit.login import ssh_options
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@click.argument("node")
+@click.argument("remote", metavar="[COMMAND]...", nargs=-1, type=click.UNPROCESSED)
+@options.stack
+def command(node: str, remote: tuple[str, ...], stack: str | None) -> None:
+    """Log in to a node as root, or run a command there.
+
+    NODE is its name, with or without the cluster's.
+    """
+    if not shutil.which("ssh"):
+        raise KubewrightError("ssh is not on PATH; install OpenSSH's client")
+    job = stack_state.last_job(stack_state.history(stack))
+    if not (found := job.plan.node(node) or job.plan.node(f"{job.plan.name}-{node}")):
+        raise KubewrightError(f"there is no node {node}; use one of {some([each.name for each in job.plan.nodes])}")
+    for number in (signal.SIGHUP, signal.SIGTERM):  # or a closed terminal would leave the key behind
+        signal.signal(number, lambda received, _: sys.exit(128 + received))
+    with tempfile.TemporaryDirectory(prefix="kubewright-") as folder:
+        words = remote[1:] if remote[:1] == ("--",) else remote
+        login = ["ssh", "-F", "none", *ssh_options(job, Path(folder)), "--", f"root@{found.address}", *words]
+        sys.exit(subprocess.run(login).returncode)

@@ -1,0 +1,1 @@
+"""What the `kubewright` command does for an operator, outside `pulumi up`."""

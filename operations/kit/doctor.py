@@ -1,0 +1,105 @@
+"""Everything that would stop or endanger `pulumi up`, found without changing anything."""
+
+import re
+import shutil
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from datetime import date
+from typing import Any
+
+from kubewright.model.errors import ConfigError, KubewrightError
+from kubewright.model.history import History
+from kubewright.model.identity import Identity
+from kubewright.model.intent import decide
+from kubewright.model.load import parse, warnings
+from kubewright.model.plan import Plan
+from kubewright.model.run import Job
+from kubewright.model.supplied import read_supplied
+from kubewright.model.versions import order
+from kubewright.operations.certificates import throwaway_authority
+from kubewright.operations.process import run
+from kubewright.operations.reports import Finding
+from kubewright.operations.stack_state import credentials
+from kubewright.operations.steps.live import Live
+from kubewright.tools.setup.versions import PULUMI
+
+_SET_UP = "run `make setup` and `. ./activate`, or `kubewright setup`"
+_VERSION_ARGUMENTS = {
+    "pulumi": ["version"],
+    "kubewright": ["--version"],
+    "kubectl": ["version", "--client"],
+    "talosctl": ["version", "--client", "--short"],
+    "docker": ["--version"],
+    "virsh": ["--version"],
+}
+
+
+@dataclass(frozen=True)
+class Report:
+    tools: dict[str, str | None]  # each version, or None for one that is missing
+    findings: list[Finding]
+
+
+def _version(program: str) -> str | None:
+    if not shutil.which(program):
+        return None
+    found = re.search(r"\d+\.\d+\.\d+", run([program, *_VERSION_ARGUMENTS[program]]).stdout.decode(errors="replace"))
+    return found[0] if found else None
+
+
+def _tools(plan: Plan | None) -> dict[str, str | None]:
+    wanted = ["pulumi", "kubewright"]
+    if plan:
+        wanted += {"talos": ["kubectl", "talosctl"], "kubeadm": ["kubectl"], "none": []}[plan.distribution]
+        wanted += {"docker": ["docker"], "libvirt": ["virsh"], "proxmox": []}[plan.backend]
+    return {program: _version(program) for program in wanted}
+
+
+def _tool_findings(tools: Mapping[str, str | None]) -> Iterator[Finding]:
+    """Hypervisors and distributions report on their own programs."""
+    for program in ("pulumi", "kubewright", "kubectl"):
+        if tools.get(program, "") is None:
+            yield Finding(f"{program} is not on PATH, or does not run", _SET_UP, blocking=program != "kubectl")
+    if (engine := tools["pulumi"]) and order(engine) < order(PULUMI):
+        yield Finding(f"Pulumi {engine} is older than {PULUMI}", _SET_UP)
+
+
+def _finding(text: str, blocking: bool = True) -> Finding:
+    problem, _, fix = text.partition("; ")
+    return Finding(problem, fix or "see docs/troubleshooting.md", blocking)
+
+
+def _live_findings(plan: Plan, settings: Mapping[str, Any], past: History) -> Iterator[Finding]:
+    supplied = read_supplied(settings.get("kubewright:identity"))
+    try:
+        intent = decide(plan, past, date.today(), supplied.digest)
+    except ConfigError as error:
+        yield from map(_finding, error.problems)
+        intent = decide(plan, History(machines=past.machines), date.today())
+    if past.job:
+        identity = past.job.identity
+    else:
+        spare = throwaway_authority()
+        authorities = dict.fromkeys(("kubernetes", "etcd", "front_proxy", "talos"), spare) | supplied.authorities
+        identity = Identity.model_validate(authorities | {"service_account_key": spare.key, "seed": spare.key})
+    live = Live(Job(run=intent.run, identity=identity, credentials=credentials(settings)))
+    # A finished run is reused, with the nodes that it made.
+    creating = [node for node in plan.nodes if node.name not in past.machines]
+    for check in (lambda: live.hypervisor.findings(creating), lambda: live.distribution.findings()):
+        try:
+            yield from check()
+        except KubewrightError as error:
+            yield _finding(str(error))
+
+
+def examine(settings: Mapping[str, Any], stack: str, past: History) -> Report:
+    plan, found = None, []
+    try:
+        plan = parse(settings, stack, past.standing)
+        # Proxmox reports a host that holds the quorum by itself, from where the VMs really are.
+        found += [_finding(text, False) for text in warnings(plan) if not text.startswith("proxmox.hosts:")]
+        found += _live_findings(plan, settings, past)
+    except ConfigError as error:
+        found += map(_finding, error.problems)
+    tools = _tools(plan)
+    return Report(tools, sorted([*_tool_findings(tools), *found], key=lambda finding: not finding.blocking))

@@ -1,0 +1,52 @@
+"""Turns the resources of a backed-up state into those that a restore or an adoption starts from."""
+
+import json
+from collections.abc import Collection, Iterable
+from typing import Any
+
+from kubewright.model.history import STEP_COMMAND, plain, verb_of
+from kubewright.model.run import Run
+
+Resource = dict[str, Any]
+
+
+def _only(resources: Iterable[Resource], urns: Collection[str]) -> list[Resource]:
+    """Pulumi refuses a state that refers to a resource which it lacks."""
+
+    def pruned(resource: Resource) -> Resource:
+        dependencies = [urn for urn in resource.get("dependencies") or [] if urn in urns]
+        by_property = {
+            name: [urn for urn in each or [] if urn in urns]
+            for name, each in (resource.get("propertyDependencies") or {}).items()
+        }
+        return resource | {"dependencies": dependencies, "propertyDependencies": by_property}
+
+    return [pruned(resource) for resource in resources if resource["urn"] in urns and not resource.get("delete")]
+
+
+def _with_run(resource: Resource, run: Run) -> Resource:
+    if verb_of(resource) != "intent":
+        return resource
+    text, old = run.model_dump_json(exclude_none=True), resource["inputs"]["stdin"]
+    stdin = old | {"plaintext": json.dumps(text)} if isinstance(old, dict) else text  # a secret stays one
+    return resource | {side: resource[side] | {"stdin": stdin} for side in ("inputs", "outputs")}
+
+
+def identity_only(resources: list[Resource], run: Run) -> list[Resource]:
+    """Every key and certificate, and `run` as the last one that began."""
+    urns = {each["urn"] for each in resources if each["type"].startswith("tls:") or verb_of(each) == "intent"}
+    for resource in reversed(resources):  # parents and providers come before what needs them
+        if resource["urn"] in urns:
+            urns |= {resource.get("parent"), resource.get("provider", "").rpartition("::")[0]}
+    kept = [each | {"outputs": {}} if each["type"] == "pulumi:pulumi:Stack" else each for each in resources]
+    return [_with_run(resource, run) for resource in _only(kept, urns)]
+
+
+def unfinished(resources: list[Resource], run: Run, unknown: Collection[str]) -> list[Resource]:
+    """As if `run` had stopped before it made the guards and the machines of the `unknown` nodes."""
+
+    def stays(resource: Resource) -> bool:
+        is_guard = plain((resource.get("inputs") or {}).get("delete")) == STEP_COMMAND + "guard"
+        return not (is_guard or verb_of(resource) == "healthy" or resource["urn"].rpartition("::")[2] in unknown)
+
+    return [_with_run(each, run) for each in _only(resources, {each["urn"] for each in resources if stays(each)})]

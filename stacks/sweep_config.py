@@ -1,0 +1,66 @@
+"""Turns what an experiment passes into the config of a stack in a folder of its own."""
+
+import os
+from collections.abc import Mapping, Sequence
+from ipaddress import IPv4Network
+from typing import Any
+
+from kubewright.model.config.stack import NAMESPACE
+from kubewright.model.errors import ConfigError
+
+Sections = dict[str, Any]
+_FIRST_NODE = 11
+
+
+def _plain(value: Any) -> Any:
+    """A deep copy in built-in types. Reading Hydra's config this way resolves its interpolations."""
+    if isinstance(value, Mapping):
+        return {key: _plain(value[key]) for key in value}
+    if isinstance(value, Sequence) and not isinstance(value, str | bytes):
+        return [_plain(item) for item in value]
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def _within(section: Any, *keys: str) -> dict[str, Any]:
+    """A mapping at that path, or else one that belongs to nothing: reporting a wrong shape is the model's job."""
+    for key in keys:
+        section = section.get(key) if isinstance(section, dict) else None
+    return section if isinstance(section, dict) else {}
+
+
+def _anchor_paths(sections: Sections) -> None:
+    """The user's paths start from the current folder, which is not the project's."""
+    addons = _within(sections, "addons")
+    charts = [*(_within(addons, name) for name in addons), *map(_within, _within(addons, "charts").values())]
+    places = [(_within(sections, "cluster", "image"), "path"), (_within(sections, "proxmox"), "caFile")]
+    places += [(chart, key) for chart in charts for key in ("chart", "gatewayCrds") if str(chart.get(key))[:1] == "."]
+    for section, key in places:
+        if isinstance(section.get(key), str):
+            section[key] = os.path.abspath(os.path.expanduser(section[key]))
+
+
+def _assign_addresses(sections: Sections, subnet: IPv4Network) -> None:
+    network = sections["network"] = sections.get("network") or {}
+    if not isinstance(network, dict) or network.keys() & {"subnet", "bridge"} or "proxmox" in sections:
+        return
+    network |= {"subnet": str(subnet), "gateway": str(subnet[1]), "vip": str(subnet[10])}
+    if _within(sections, "cluster").get("distribution") == "none":
+        del network["vip"]
+    offset = _FIRST_NODE
+    for name, pool in _within(sections, "pools").items():
+        if isinstance(pool, dict) and str(count := pool.get("count")).isdecimal():
+            if offset + int(str(count)) >= subnet.num_addresses:
+                raise ConfigError([f"pools.{name}.count: {count} more nodes do not fit {subnet}; set network.subnet"])
+            pool.setdefault("firstAddress", str(subnet[offset]))
+            offset += max(1, int(str(count)))
+
+
+def stack_config(config: Mapping[str, Any], spare_subnet: IPv4Network) -> dict[str, Any]:
+    """`config` has a stack file's sections, with or without their namespace and the `config:` around them."""
+    given = _plain(config)
+    if not isinstance(given, dict):
+        raise ConfigError([f"config: is a {type(config).__name__}; give a mapping of a stack file's sections"])
+    sections = {str(key).removeprefix(f"{NAMESPACE}:"): v for key, v in (_within(given, "config") or given).items()}
+    _anchor_paths(sections)
+    _assign_addresses(sections, spare_subnet)
+    return {key if ":" in key else f"{NAMESPACE}:{key}": value for key, value in sections.items()}
