@@ -118,7 +118,8 @@ class Addons(pulumi.ComponentResource):
         after = self._installer.namespace(chart.namespace, after)
         if authority:
             after.append(self._installer.apply(csi.authority_config_map(chart, authority), after))
-        values = Output.secret(self._csi_token).apply(lambda token: csi.values(proxmox, chart, token, authority))
+        secret: Output[str] = Output.secret(self._csi_token)
+        values = secret.apply(lambda token: csi.values(proxmox, chart, token, authority))
         release = self._release("proxmox-csi", chart, values, after)
         # Replacing a class leaves its volumes alone.
         immutable = ResourceOptions(replace_on_changes=["parameters", "provisioner", "reclaimPolicy"])

@@ -45,7 +45,7 @@ def values(proxmox: Proxmox, csi: Csi, token: str, authority: str | None) -> Val
     # The driver has no setting for a CA, but Go trusts every file in /etc/ssl/certs. It reads them once, at start.
     own["podAnnotations"] = {"checksum/ca": hashlib.sha256(authority.encode()).hexdigest()}
     merged = merge(own, csi.values)
-    additions = {
+    additions: dict[str, Values] = {
         "extraVolumes": {"configMap": {"name": CA_CONFIG_MAP}},
         "extraVolumeMounts": {"mountPath": "/etc/ssl/certs/proxmox-ca.crt", "subPath": "ca.crt", "readOnly": True},
     }

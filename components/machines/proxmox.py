@@ -151,10 +151,11 @@ class ProxmoxBackend(Backend):
             deed = Deed(proxmox=access, credentials=token, vm_id=node.vm_id or 0, mark=mark)
             return deed.model_dump_json(exclude_defaults=True)
 
+        stdin: Output[str] = Output.secret(self.cluster_id.apply(text))
         local.Command(
             f"{node.name}-deed",
             delete="exec kubewright deed",
-            stdin=Output.secret(self.cluster_id.apply(text)),
+            stdin=stdin,
             triggers=[incarnation],
             add_previous_output_in_env=False,
             opts=opts.merge(ResourceOptions(delete_before_replace=True)),

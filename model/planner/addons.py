@@ -94,7 +94,8 @@ def _chart(name: str, given: ChartConfig) -> dict[str, Any]:
     elif "://" in chart:
         repo = None
     elif repo and repo.startswith("oci://"):
-        repo, chart = None, f"{repo.rstrip('/')}/{chart}"
+        chart = f"{repo.rstrip('/')}/{chart}"
+        repo = None
     return {
         "repo": repo,
         "chart": chart,

@@ -85,11 +85,11 @@ def _live_findings(plan: Plan, settings: Mapping[str, Any], past: History) -> It
     live = Live(Job(run=intent.run, identity=identity, credentials=credentials(settings)))
     # A finished run is reused, with the nodes that it made.
     creating = [node for node in plan.nodes if node.name not in past.machines]
-    for check in (lambda: live.hypervisor.findings(creating), lambda: live.distribution.findings()):
-        try:
-            yield from check()
-        except KubewrightError as error:
-            yield _finding(str(error))
+    yield from live.distribution.findings()
+    try:
+        yield from live.hypervisor.findings(creating)
+    except KubewrightError as error:
+        yield _finding(str(error))
 
 
 def examine(settings: Mapping[str, Any], stack: str, past: History) -> Report:

@@ -153,7 +153,7 @@ class Survey:
             return "powered off" if machine else "its machine is gone"
         # First, because a Node stays Ready for most of a minute after its death.
         if (presence := self._live.distribution.probe(node)) is not Presence.MEMBER:
-            return presence.value
+            return str(presence.value)
         if not self._live.has_kubernetes:
             return ""
         return "unknown without the API" if self._registered is None else self._live.unready(found)

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import os
 import re
 import ssl
 import subprocess
@@ -159,3 +160,13 @@ def kill_at(project, pattern, *flags):
         run.kill()
         run.wait()
     project.pulumi("cancel", "--yes")
+
+
+def pinged(inventory, folder, group):
+    """The hosts of a group that answer the real Ansible's ping."""
+    (path := folder / "hosts.yaml").write_text(inventory)
+    env = os.environ | {"ANSIBLE_HOME": str(folder), "ANSIBLE_SSH_ARGS": "-F none", "LC_ALL": "C.UTF-8"}
+    command = ["ansible", "--inventory", path, "--module-name=ping", group]
+    done = subprocess.run(command, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return sorted(re.findall(r"^(\S+) \| SUCCESS", done.stdout, re.MULTILINE))

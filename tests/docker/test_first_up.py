@@ -1,5 +1,7 @@
 """One dev cluster from its troubled birth to its destruction. Each test goes on from the one before."""
 
+import json
+import re
 import shutil
 
 import pytest
@@ -8,6 +10,7 @@ from kubewright.tools import node_image
 from tests.docker import cluster
 from tests.docker.cluster import assert_converged, containers, kill_at
 from tests.lab import Project, wait_for
+from tests.lab.processes import kubectl
 
 
 @pytest.fixture(scope="module")
@@ -67,6 +70,30 @@ def test_preview_is_empty_after_a_refresh_and_from_another_path(project, tmp_pat
     Project(tmp_path / "elsewhere", project.config).assert_no_changes()
 
 
+def test_doctor_and_status_find_nothing_wrong(project):
+    assert project.kubewright("doctor").stdout.endswith("dev: ready for `pulumi up`\n")
+    shown = project.kubewright("status", "--strict").stdout
+    assert re.search(r"dev-control-1 +control-plane +10.213.7.11 +v1.34.3.* leader +10.213.7.10 +ok", shown)
+    assert re.search(r"\ncoredns +ok\n", shown)
+    assert re.search(r"\nAPI server on dev-control-1 +20", shown)
+
+
+def test_status_tells_drift_from_ill_health(project):
+    cluster.docker("update", "--memory=3g", "--memory-swap=3g", "dev-work-1")
+    report = json.loads(project.kubewright("status", "--json").stdout)
+    assert (report["healthy"], report["drift"]) == (True, ["dev-work-1: memory 3072 -> 2048 MiB"])
+    assert project.kubewright("status", "--strict", check=False).returncode == 1
+    cluster.docker("update", "--memory=2g", "--memory-swap=2g", "dev-work-1")
+
+
+def test_kubeconfig_ssh_and_ansible_reach_the_cluster(project, tmp_path):
+    project.kubewright("kubeconfig", "--merge", path := tmp_path / "config")
+    assert "dev-work-2" in kubectl(path, "get", "nodes")
+    assert project.kubewright("ssh", "work-1", "uname", "-n").stdout == "dev-work-1\n"
+    assert project.kubewright("ssh", "dev-work-2", "--", "exit 7", check=False).returncode == 7
+    assert cluster.pinged(project.kubewright("inventory").stdout, tmp_path, "k8s_cluster") == sorted(containers())
+
+
 def test_raising_a_count_adds_nodes_and_touches_no_other(project):
     before = containers()
     project.set("pools.control.count", 3)
@@ -96,6 +123,15 @@ def test_the_api_outlives_the_vips_holder(project):
         assert len(cluster.vip_holders()) == 1
 
 
+def test_status_names_the_dead_node_and_the_vips_new_holder(project):
+    done = project.kubewright("status", "--json", check=False)
+    report = json.loads(done.stdout)
+    (dead,) = [node for node in report["nodes"] if not node["healthy"]]
+    assert (done.returncode, dead["problem"]) == (1, "powered off")
+    assert [member["name"] for member in report["etcd"] if not member["healthy"]] == [dead["name"]]
+    assert [report["vip"]["holder"]] == cluster.vip_holders()
+
+
 def test_with_one_control_plane_down_no_other_is_disrupted(project):
     before = containers()
     project.set("pools.control.memory", "3Gi")
@@ -119,5 +155,6 @@ def test_no_secret_is_in_the_logs_or_in_clear_in_the_state(project):
 def test_preview_is_empty_and_destroy_works_with_every_node_dead(project):
     cluster.docker("kill", *containers())
     project.assert_no_changes()
+    assert "etcd: has no quorum" in project.kubewright("status", check=False).stdout
     project.destroy()
     cluster.assert_nothing_left()

@@ -3,6 +3,7 @@
 import copy
 import json
 import os
+import shutil
 import subprocess
 import tempfile
 from pathlib import Path
@@ -33,6 +34,7 @@ class Project:
             "PULUMI_BACKEND_URL": f"file://{self.state}",
             "PULUMI_CONFIG_PASSPHRASE": "a passphrase for tests",
             "PULUMI_STACK": stack,
+            "KUBEWRIGHT_BACKUP_PASSPHRASE": "another one, for backups",
             "NO_COLOR": "1",
         }
         self._log = self.folder / "pulumi.log"
@@ -99,6 +101,14 @@ class Project:
         files = sorted(path for path in self.state.rglob("*") if path.is_file())
         return "\n".join(path.read_text(errors="replace") for path in files)
 
+    def lose_state(self):
+        """The store and its passphrase go; a new, empty stack takes their place."""
+        shutil.rmtree(self.state)
+        self.state.mkdir()
+        self.stack_file.unlink()
+        self.env["PULUMI_CONFIG_PASSPHRASE"] += " anew"
+        self._prepare()
+
     def kubeconfig(self):
         """A file with the stack's output, read again after each Pulumi command that may have changed it."""
         if not self._kubeconfig:
@@ -141,8 +151,12 @@ class Project:
         assert done.returncode == 0, f"`{' '.join(command)}` failed:\n{tail(done.stderr)}"
         return done.stdout
 
+    def start_kubewright(self, *args):
+        self._prepare()
+        return self._start(["kubewright", *args])
+
     def _start(self, command, stdin=None):
-        if "up" in command:
+        if {"up", "restore"} & set(command):
             self._kubeconfig = None
         with self._log.open("a") as log:
             print("$", *command, file=log)

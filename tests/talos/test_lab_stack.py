@@ -41,8 +41,17 @@ def test_the_load_balancer_pool_is_there(bench):
     assert pool["spec"]["blocks"] == [{"start": "192.0.2.200", "stop": "192.0.2.220"}]
 
 
-def test_the_talosconfig_output_works_with_talosctl(bench, tmp_path):
-    (path := tmp_path / "talosconfig").write_text(bench.project.outputs()["talosconfig"])
+def test_status_and_doctor_see_a_whole_cluster(bench):
+    report = json.loads(bench.project.kubewright("status", "--json", "--strict").stdout)
+    assert [node["host"] for node in report["nodes"]] == sorted(vm.host for vm in bench.pve.vms.values())
+    assert [member["leader"] for member in report["etcd"]].count(True) == 1
+    assert report["vip"]["holder"].startswith("lab-control-")
+    assert {"cilium", "proxmox-csi"} <= {addon["name"] for addon in report["addons"]}
+    assert json.loads(bench.project.kubewright("doctor", "--json").stdout)["findings"] == []
+
+
+def test_the_talosconfig_works_with_talosctl(bench, tmp_path):
+    bench.project.kubewright("talosconfig", path := tmp_path / "talosconfig")
     done = subprocess.run(["talosctl", f"--talosconfig={path}", "version", "--json"], capture_output=True, check=True)
     assert json.loads(done.stdout)["version"]["tag"] == "v1.12.6"
 

@@ -74,7 +74,7 @@ class Api:
             self.settings.endpoint, ssl_context=context, cert_reqs=context.verify_mode, maxsize=CONNECTIONS, block=True
         )
 
-    def get(self, path: str, **query: object) -> Any:
+    def get(self, path: str, /, **query: object) -> Any:
         return self.call("GET", path, query)
 
     def call(self, method: str, path: str, parameters: Mapping[str, object] | None = None) -> Any:

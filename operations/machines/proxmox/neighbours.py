@@ -24,7 +24,7 @@ def clashes(api: Api, job: Job, creating: Sequence[Node], listed: Mapping[int, G
     # A guest with the id and name of a machine that we have is taken for ours, which spares a call per node.
     # The mark itself is read before anything is done to it.
     old = [*(node for node in job.plan.nodes if node.name not in new), *job.run.departing, *job.run.rebuilding]
-    ours = {node.vm_id: node.name for node in old if node.vm_id in listed and listed[node.vm_id].name == node.name}
+    ours = {n.vm_id: n.name for n in old if (guest := listed.get(n.vm_id or 0)) and guest.name == n.name}
     ids = {node.vm_id for node in places}
     doubtful = [guest for guest in listed.values() if guest.id not in ours and (creating or guest.id in ids)]
     configs = together(lambda guest: guests.config_of(api, guest), doubtful, CONNECTIONS)

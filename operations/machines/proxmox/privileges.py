@@ -1,6 +1,6 @@
 """The privileges that the token needs. The preflight and the table in docs/proxmox.md both come from here."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from kubewright.model.plan import Node
@@ -46,7 +46,7 @@ def needs(job: Job, downloading: Sequence[Node], zones: dict[str, str]) -> Itera
     """Each path with what this stack needs on it. `zones` names the SDN zone of each bridge that is a VNet."""
     plan = job.plan
     assert plan.proxmox
-    subjects = {
+    subjects: dict[Need, Iterable[str | None]] = {
         DISKS: {node.datastore for node in plan.nodes},
         IMAGES: {plan.proxmox.image_datastore},
         BRIDGE: {

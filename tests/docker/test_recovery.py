@@ -1,0 +1,92 @@
+"""Backup, adoption and restore of one real cluster. Each test goes on from the one before."""
+
+import shutil
+
+import pytest
+
+from tests.docker import cluster
+from tests.docker.cluster import assert_converged, containers
+from tests.lab.processes import kubectl
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def project(docker, tmp_path_factory):
+    project = cluster.dev(tmp_path_factory.mktemp("dev"), work=1)
+    project.up("--skip-preview")
+    shutil.copy(project.kubeconfig(), project.folder / "old.kubeconfig")
+    project.kubectl("create", "secret", "generic", "kept", "--from-literal=text=before")
+    cluster.deploy(project, "web")
+    project.kubewright("backup", "first.backup")
+    return project
+
+
+def refused(project, *arguments):
+    state, machines = project.state_text(), containers()
+    done = project.kubewright(*arguments, check=False)
+    assert (done.returncode, project.state_text(), containers()) == (1, state, machines)
+    assert "Traceback" not in done.stdout
+    return done.stdout
+
+
+def test_a_stack_that_has_its_state_is_left_alone(project):
+    assert "the stack dev is not empty" in refused(project, "restore", "first.backup")
+    assert "its state is not lost" in refused(project, "adopt", "first.backup")
+
+
+def test_a_bad_backup_and_a_restore_over_live_machines_are_refused(project):
+    project.lose_state()
+    (project.folder / "wrong").write_text("a wrong guess\n")
+    (project.folder / "short.backup").write_bytes((project.folder / "first.backup").read_bytes()[:-1000])
+    for verb in ("restore", "adopt"):
+        assert "passphrase is wrong" in refused(project, verb, "first.backup", "--passphrase-file=wrong")
+        assert "cut short" in refused(project, verb, "short.backup")
+    assert "still has machines (dev-control-1, dev-work-1)" in refused(project, "restore", "first.backup")
+
+
+def test_adoption_restarts_nothing_and_the_cluster_can_grow(project):
+    before = containers()
+    assert "The preview is empty" in project.kubewright("adopt", "first.backup").stdout
+    assert containers() == before
+    project.assert_no_changes(refresh=True)
+    project.set("pools.work.count", 2)
+    project.up("--skip-preview")
+    assert before.items() < containers().items()
+    assert_converged(project, control=[1], work=[1, 2])
+
+
+def test_an_outdated_backup_adopts_added_and_rebuilt_nodes_too(project):
+    project.set(("pools", "work", "nodes", "dev-work-1"), {"generation": 2})
+    project.up("--skip-preview")
+    before = containers()
+    project.lose_state()
+    assert "has changed since the backup" in project.kubewright("adopt", "first.backup").stdout
+    project.up("--skip-preview")
+    assert containers() == before
+    assert_converged(project, control=[1], work=[1, 2])
+
+
+def test_a_restore_brings_back_the_objects_also_when_it_is_killed_once(project):
+    project.kubewright("backup", "second.backup")
+    project.kubectl("create", "configmap", "too-late")
+    project.destroy()
+    cluster.assert_nothing_left()
+    assert "kubewright restore" in refused(project, "adopt", "second.backup")
+
+    project.set("pools.control.count", 3)
+    project.set("pools.work.count", 1)
+    with project.start_kubewright("restore", "second.backup") as run:
+        run.wait_until(containers, "the first container")
+        run.kill()
+    project.pulumi("cancel", "--yes")
+    assert "a restore did not finish" in project.up("--skip-preview", check=False).stdout
+    project.kubewright("restore", "second.backup")
+
+    old = project.folder / "old.kubeconfig"
+    assert kubectl(old, "get", "secret/kept", "-o", "jsonpath={.data.text}") == "YmVmb3Jl"
+    assert kubectl(old, "get", "configmap/too-late", "--ignore-not-found") == ""
+    kubectl(old, "rollout", "restart", "deployment/web")
+    kubectl(old, "rollout", "status", "deployment/web", "--timeout=180s")
+    assert_converged(project, control=[1, 2, 3], work=[1])
+    cluster.assert_no_secrets(project)

@@ -1,0 +1,70 @@
+"""The sweep API and its Hydra example, on real clusters."""
+
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from threading import Barrier
+
+import pytest
+
+from kubewright.stacks.sweep import throwaway
+from kubewright.tools.setup import cache
+from tests.docker import cluster
+
+EXPERIMENT = Path(__file__).parents[2] / "stacks/examples/hydra/experiment.py"
+BARE = {
+    "cluster": {"distribution": "none"},
+    "docker": {},
+    "pools": {"work": {"role": "worker", "count": 2, "cpu": 1, "memory": "512Mi", "disk": "5Gi"}},
+}
+
+
+@pytest.fixture(autouse=True)
+def nothing_left(docker):
+    before = set(cache.root().glob("sweeps/*"))
+    yield
+    cluster.assert_nothing_left()
+    assert set(cache.root().glob("sweeps/*")) == before
+
+
+def hydra(folder, *arguments):
+    command = [sys.executable, EXPERIMENT, "--multirun", "hydra.sweep.dir=runs", *arguments]
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True)
+
+
+def test_bare_clusters_run_side_by_side_answer_ansible_and_go_when_the_block_raises(tmp_path):
+    both_up, seen = Barrier(2, timeout=300), {}
+
+    def experiment(number):
+        with throwaway(BARE) as machines:
+            both_up.wait()
+            (folder := tmp_path / str(number)).mkdir()
+            names = cluster.pinged(machines.kubewright("inventory"), folder, "pool_work")
+            assert names == [node["name"] for node in machines.nodes]
+            seen.update({name: machines.kubewright("ssh", name, "hostname").strip() for name in names})
+            preview = ["pulumi", "preview", "--expect-no-changes"]
+            subprocess.run(preview, cwd=machines.folder, env=machines.env, check=True, capture_output=True)
+            both_up.wait()
+            raise LookupError
+
+    with ThreadPoolExecutor() as pool:
+        for outcome in [pool.submit(experiment, number) for number in (1, 2)]:
+            with pytest.raises(LookupError):
+                outcome.result()
+    assert len(seen) == 4
+    assert list(seen) == list(seen.values())
+
+
+@pytest.mark.slow
+def test_the_hydra_example_sweeps_two_sizes(tmp_path):
+    done = hydra(tmp_path, "workers=1,2")
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert [(tmp_path / f"runs/{job}/result.txt").read_text().count(" Ready ") for job in (0, 1)] == [2, 3]
+
+
+@pytest.mark.slow
+def test_the_hydra_example_cleans_up_after_an_experiment_that_raises(tmp_path):
+    done = hydra(tmp_path, "workers=0", "command=[get,nonsense]")
+    assert done.returncode != 0
+    assert 'resource type "nonsense"' in done.stderr

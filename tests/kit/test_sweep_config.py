@@ -1,0 +1,46 @@
+from ipaddress import IPv4Network
+
+import pytest
+from omegaconf import OmegaConf
+
+from kubewright.model.errors import ConfigError
+from kubewright.model.load import parse
+from kubewright.stacks.sweep import throwaway
+from kubewright.stacks.sweep_config import stack_config
+from tests.model.samples import ROOT, STACKS
+
+SPARE = IPv4Network("10.214.3.0/24")
+
+
+def test_hydras_config_is_resolved_and_gets_addresses():
+    config = OmegaConf.load(ROOT / "stacks/examples/hydra/config.yaml")
+    config.workers = 2
+    plan = parse(stack_config(config.stack, SPARE), "sweep")
+    assert [node.address for node in plan.nodes] == ["10.214.3.11", "10.214.3.12", "10.214.3.13"]
+    assert plan.endpoint == "https://10.214.3.10:6443"
+
+
+def test_a_whole_stack_file_keeps_its_addresses_and_its_paths_meaning(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    config = OmegaConf.to_container(OmegaConf.load(STACKS / "Pulumi.researcher.yaml"))
+    config["config"]["kubewright:addons"]["charts"] = {"mine": {"chart": "./chart"}}
+    before = repr(config)
+    plan = parse(stack_config(config, SPARE), "sweep")
+    assert (plan.nodes[0].address, plan.nodes[0].image.path) == ("192.0.2.11", f"{tmp_path}/result/node.qcow2")
+    assert plan.addons.charts["mine"].chart == f"{tmp_path}/chart"
+    assert repr(config) == before
+
+
+@pytest.mark.parametrize(
+    ("config", "message"),
+    [
+        ([], "config: is a list"),
+        ({"docker": {}, "pools": 3, "network": "none"}, "pools: "),
+        ({"docker": {}, "pools": {"work": {"count": 300}}}, "pools.work.count: 300 more nodes do not fit"),
+    ],
+)
+def test_bad_config_is_refused_before_anything_is_made(config, message, tmp_path, monkeypatch):
+    monkeypatch.setenv("KUBEWRIGHT_CACHE", str(tmp_path))
+    with pytest.raises(ConfigError, match=message), throwaway(config):
+        pytest.fail("it came up")
+    assert list(tmp_path.glob("*/*")) == []
