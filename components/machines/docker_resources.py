@@ -20,6 +20,8 @@ from pulumi.dynamic import (
 from kubewright.operations.machines.docker import engine, lifecycle
 
 Properties = dict[str, Any]
+# Not in `diff`, which `--replace` skips: the new one would adopt the old one, and then be deleted as that.
+_OLD_FIRST = ResourceOptions(delete_before_replace=True)
 
 
 class _Provider(ResourceProvider):
@@ -37,7 +39,7 @@ class NetworkProvider(_Provider):
         # The MTU is left out: only a new network takes one, and that would cost every node.
         keys = ("name", "owner", "subnet", "gateway", "subnet6", "gateway6")
         replaces = [key for key in keys if _olds.get(key) != _news.get(key)]
-        return DiffResult(changes=bool(replaces), replaces=replaces, delete_before_replace=True)
+        return DiffResult(changes=bool(replaces), replaces=replaces)
 
     def read(self, id_: str, props: Properties) -> ReadResult:
         return ReadResult(id_, props) if engine.inspect("network", id_) else ReadResult("", {})
@@ -54,7 +56,7 @@ class ContainerProvider(_Provider):
         # All else only seeds a new container; the rollout looks after running ones.
         replaces = [key for key in ("mark", "network") if _olds[key] != _news[key]]
         changes = bool(replaces) or not _olds["running"]
-        return DiffResult(changes=changes, replaces=replaces, delete_before_replace=True)
+        return DiffResult(changes=changes, replaces=replaces)
 
     def update(self, _id: str, _olds: Properties, _news: Properties) -> UpdateResult:
         engine.docker("start", _id)
@@ -75,11 +77,11 @@ def _recorded(props: Properties) -> Properties:
 
 class Network(Resource, module="kubewright", name="Network"):
     def __init__(self, name: str, spec: Properties, opts: ResourceOptions) -> None:
-        super().__init__(NetworkProvider(), name, spec, opts)
+        super().__init__(NetworkProvider(), name, spec, opts.merge(_OLD_FIRST))
 
 
 class Container(Resource, module="kubewright", name="Container"):
     running: Output[bool]
 
     def __init__(self, name: str, spec: Properties, opts: ResourceOptions) -> None:
-        super().__init__(ContainerProvider(), name, spec | {"running": True}, opts)
+        super().__init__(ContainerProvider(), name, spec | {"running": True}, opts.merge(_OLD_FIRST))
