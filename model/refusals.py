@@ -25,7 +25,7 @@ def refusals(old: Plan, new: Plan) -> list[str]:
     return [
         *fixed,
         *_shrunk(kept),
-        *_versions(kept),
+        *(list(_versions(kept)) or _behind_the_held(new)),
         *_skew(new),
         *_reuse(old, new),
         *_lost_hosts(old, new),
@@ -114,6 +114,13 @@ def _versions(kept: _Pairs) -> Iterator[str]:
         elif minor(after) > following:
             step = dotted(following)
             yield f"{key}: {after} skips a minor version from {before} on {some(names)}; go to {step} first"
+
+
+def _behind_the_held(new: Plan) -> Iterator[str]:
+    wanted = new.kubernetes_version or "0.0.0"
+    newest = max((node.kubernetes_version or wanted for node in new.nodes), key=order)
+    if order(wanted) < order(newest):
+        yield f"cluster.kubernetesVersion: {wanted} would downgrade the cluster; keep {newest} or a later version"
 
 
 def _skew(new: Plan) -> Iterator[str]:

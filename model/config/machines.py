@@ -4,10 +4,11 @@ import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, ValidationError, ValidationInfo, ValidatorFunctionWrapHandler, WrapValidator
 
 from kubewright.model.config import addresses as net
 from kubewright.model.config.cluster import MAX_NODES, NodeName, PoolTalos
+from kubewright.model.config.problems import show
 from kubewright.model.config.section import Section
 from kubewright.model.config.values import (
     DNS_LABEL,
@@ -249,4 +250,14 @@ class PoolConfig(Profile):
     nodes: dict[NodeName, NodeConfig] = Field({}, description="Settings of single nodes, by their full name.")
 
 
-Pools = dict[Name, PoolConfig]
+def _despite_a_bad_name(name: Any, handler: ValidatorFunctionWrapHandler, info: ValidationInfo) -> Any:
+    """On the second reading, so that one pool's name does not hide the problems of all of them."""
+    try:
+        return handler(name)
+    except ValidationError:
+        if info.context:
+            return show(name)
+        raise
+
+
+Pools = dict[Annotated[Name, WrapValidator(_despite_a_bad_name)], PoolConfig]

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from kubewright.model.config.section import Section, Stray
-from kubewright.model.config.values import PrivateError, SealedError, nearest
+from kubewright.model.config.values import PrivateError, Sealed, SealedError, nearest
 
 SEALED = "is encrypted, and the nodes cannot be laid out without it; only `pulumi preview` can check it"
 
@@ -24,7 +24,7 @@ def show(value: Any) -> str:
         return "an empty value"
     if isinstance(value, bool):
         return str(value).lower()
-    text = re.sub(r"(?<=://).*@", "***@", str(value)[:2000], flags=re.DOTALL)
+    text = re.sub(r"(?<=://).*@|^[^@/]*:[^@/]*@", "***@", str(value)[:2000], flags=re.DOTALL)
     text = text if len(text) <= 80 else text[:77] + "..."
     return text if re.fullmatch(r"[!-~]+", text) else json.dumps(text)
 
@@ -55,7 +55,7 @@ def _sentence(error: ErrorDetails, root: type[Section]) -> str:
     cause = context.get("error")
     if isinstance(value, Stray):
         return f"unknown key; {_advice(str(error['loc'][-1]), value, root)}"
-    if isinstance(cause, SealedError):
+    if isinstance(cause, SealedError) or isinstance(value, Sealed):
         return f"the value {SEALED}"
     if isinstance(cause, PrivateError):
         return f"the value {cause}"

@@ -26,7 +26,7 @@ def ranges(draft: Draft, which: str) -> list[AnyNetwork]:
     """The pod or service ranges. Where the file has none, they follow the other kind's families."""
     network = draft.config.network
     given = network.pods if which == "pods" else network.services
-    families = [each.version for each in given or network.pods or network.services] or [4]
+    families = list(dict.fromkeys(each.version for each in given or network.pods or network.services)) or [4]
     if network.subnet6 and 6 not in families:
         families.append(6)
     # RFC 4193 wants 40 random bits after fd; the name gives the same ones each time.

@@ -62,7 +62,7 @@ def test_actionlint_accepts_the_workflows(repository):
     [
         ("count: 2", "count: 3", 0, "| add | ` lab-work-3 ` |"),
         ("disk: 40Gi", "disk: 20Gi", 1, "**Refused.**"),
-        ("count: 2", '"@everyone": 1, count: 2', 1, "\n    Pulumi.lab.yaml: pools.work."),
+        ("count: 2", '"@everyone": 1, count: 2', 1, "\n    Pulumi.lab.yaml: pools.work["),
     ],
 )
 def test_the_offline_check_reports_an_edit_as_markdown(repository, tmp_path, old, new, code, expected):

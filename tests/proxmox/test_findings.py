@@ -125,9 +125,10 @@ def test_a_stranger_in_the_place_of_a_departing_node_blocks(pve):
     assert found.startswith("lab-work-2: its VM has gone, and VM 822 (database, on pve1) has the id now")
 
 
-def test_an_address_at_which_something_listens_blocks(lab, tmp_path):
+def test_an_address_at_which_something_listens_blocks(lab, tmp_path, monkeypatch):
     with Pve(tmp_path, gateway=["192.0.2.21/24"]) as pve, socket.create_server(("192.0.2.21", 22)):
-        found = check(hypervisor(pve, edited(LINUX, {"proxmox.insecure": True})))
+        monkeypatch.setenv("KUBEWRIGHT_PROXMOX_CA", str(pve.ca_file))
+        found = check(hypervisor(pve, LINUX))
     assert found == ["lab-work-1: something already answers at 192.0.2.21; free it, or change pools.work.firstAddress"]
 
 

@@ -13,10 +13,11 @@ from kubewright.model.supplied import read_supplied
 from kubewright.operations.distributions.talos import Talos
 from kubewright.operations.distributions.talos.bundle import secrets_bundle
 from kubewright.operations.distributions.talos.machine_config import render
+from tests.model.samples import EXAMPLES
 from tests.talos.double.config import Config
-from tests.talos.jobs import ROOT, identity, job, sections
+from tests.talos.jobs import identity, job, sections
 
-STACKS = [ROOT / "Pulumi.lab.yaml", *sorted(ROOT.glob("stacks/examples/Pulumi.*.yaml"))]
+STACKS = [path for path in EXAMPLES if "docker" not in sections(path) and "none" not in path.name]
 AS_TALOS = {
     "cluster.distribution": "talos",
     "cluster.talos.version": "1.12.6",
@@ -58,8 +59,6 @@ def test_the_example_stacks_are_there():
 def test_every_node_of_an_example_passes_strict_validation(stack):
     """The kubeadm examples too, turned to Talos, as they bring libvirt, a search domain and a cluster with no VIP."""
     config = sections(stack)
-    if "docker" in config:
-        pytest.skip("Talos does not run on the docker back end")
     made = job({} if config["cluster"]["distribution"] == "talos" else AS_TALOS, config)
     for node in made.plan.nodes:
         rendered = render(made.plan, node, made.identity)
