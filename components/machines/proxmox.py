@@ -95,7 +95,8 @@ class ProxmoxBackend(Backend):
             tags=hardware.tags(self.plan),
             # Not in the notes, which people edit. The provider adds a uuid, which is new with each VM.
             smbios=pve.VmLegacySmbiosArgs(family=self.mark(node), version=hardware.binding(node.vm_id)),
-            cpu=pve.VmLegacyCpuArgs(cores=node.cpu, sockets=1, type=self.settings.cpu_type),
+            # Without `flags`, the provider stores null and plans an empty list, for ever.
+            cpu=pve.VmLegacyCpuArgs(cores=node.cpu, sockets=1, type=self.settings.cpu_type, flags=[]),
             memory=pve.VmLegacyMemoryArgs(dedicated=node.memory_mib, floating=0),  # a kubelet cannot follow a balloon
             machine=self.settings.machine,
             bios=self.settings.bios,

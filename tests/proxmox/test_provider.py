@@ -99,7 +99,7 @@ def test_only_a_new_mark_makes_the_provider_touch_a_vm(pve, tmp_path):
     apply(project, "--refresh")
     assert events(pve, mark[0]) == [("lab-work-1", "stop"), ("lab-work-1", "start")]
     assert slot in pve.vm("lab-work-1").config and project.outputs()["incarnations"] == before
-    assert pve.vm("lab-work-2").config["description"] == "Do not reboot on Fridays\n"
+    assert pve.vm("lab-work-2").config["description"] == "Do not reboot on Fridays"
 
     # A replacement is made from today's values, although they are ignored.
     since = len(pve.timeline)

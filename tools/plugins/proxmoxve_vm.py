@@ -22,7 +22,7 @@ _SIMPLE = {
 _BLOCKS = {
     "agent": "enabled waitForIp",
     "cdrom": "fileId interface",
-    "cpu": "cores sockets type",
+    "cpu": "cores flags sockets type",
     "disks": "interface datastoreId size serial importFrom discard iothread",
     "efiDisk": "datastoreId type preEnrolledKeys",
     "hostpcis": "device mapping pcie rombar",
@@ -79,7 +79,7 @@ def _config(vm: Properties) -> dict[str, object]:
     values |= {
         "cores": cpu.get("cores", 1),
         "sockets": cpu.get("sockets", 1),
-        "cpu": _joined(cputype=cpu.get("type", "qemu64")),
+        "cpu": _joined(cputype=cpu.get("type", "qemu64"), flags=";".join(cpu.get("flags", [])) or None),
         "memory": memory.get("dedicated", 512),
         "balloon": memory.get("floating", 0),
         "ostype": vm.get("operatingSystem", {}).get("type"),

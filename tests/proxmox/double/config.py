@@ -62,7 +62,7 @@ def stored(pve, vm, key, value):
     if key == "tags":
         return ";".join(sorted(set(re.findall(r"[^;, ]+", value.lower()))))
     if key == "description":
-        return value.rstrip("\n") + "\n"
+        return value.rstrip()
     if re.fullmatch(r"net\d+", key):
         parts = options(value, "model")
         model = parts.pop("model", "virtio")
