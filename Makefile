@@ -13,7 +13,7 @@ YES = $$([ '$(STACK)' != dev ] && [ -t 0 ] && [ -t 1 ] || echo --yes)
 # mypy cannot follow the package-dir mapping in pyproject.toml, so it gets the layout of the wheel in symlinks.
 TYPED := .mypy_cache/source
 
-.PHONY: help setup up kubeconfig destroy lint mypy test test-all test-tools
+.PHONY: help setup up kubeconfig destroy lint mypy test test-all soak bench test-tools
 .NOTPARALLEL:
 
 help: ## List the targets
@@ -48,7 +48,13 @@ test: lint test-tools ## Install what the tests need, lint, and run all but the 
 	$(VENV) -m tests.lab pytest -m "not slow" $(ARGS)
 
 test-all: lint test-tools ## The same, with the slow tests
-	$(VENV) -m tests.lab pytest $(ARGS)
+	$(VENV) -m tests.lab pytest -m "not soak" $(ARGS)
+
+soak: test-tools ## Random edits and kills on real clusters
+	$(VENV) -m tests.lab pytest -m soak $(ARGS)
+
+bench: test-tools ## Time Kubewright beside its baselines
+	$(VENV) -m tests.lab python -m tests.bench $(ARGS)
 
 test-tools: $(INSTALLED)
 	@$(SETUP) --tests

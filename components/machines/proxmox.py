@@ -1,10 +1,8 @@
 """VMs on Proxmox VE. The provider makes and deletes them; every change in between is the rollout's."""
 
 import asyncio
-import atexit
 import inspect
 from collections import defaultdict
-from contextlib import suppress
 from functools import cached_property
 
 import pulumi_proxmoxve as pve
@@ -13,7 +11,6 @@ from pulumi_command import local
 
 from kubewright.components.machines.base import Backend
 from kubewright.components.machines.proxmox_csi import csi_identity
-from kubewright.model.errors import KubewrightError
 from kubewright.model.identity import Identity, Mark
 from kubewright.model.plan import Node, Plan, Proxmox
 from kubewright.model.run import Credentials
@@ -58,14 +55,12 @@ class ProxmoxBackend(Backend):
             opts=opts.merge(ResourceOptions(env_var_mappings={CA_VARIABLE: "SSL_CERT_FILE"})),
         )
         self._by_host: dict[str, list[Resource]] = defaultdict(list)
-        self._uploaded: dict[str, tuple[str, Mark]] = {}
         self._seeding = ResourceHookBinding()
         if plan.distribution != "talos":
             self._seeding = ResourceHookBinding(
                 before_create=[ResourceHook(f"{plan.name}-upload-seed", self._upload_seed)],
                 after_create=[ResourceHook(f"{plan.name}-discard-seed", self._discard_seed)],
             )
-            atexit.register(self._discard_unused_seeds)
 
     @cached_property
     def api(self) -> Api:
@@ -212,16 +207,11 @@ class ProxmoxBackend(Backend):
 
     async def _upload_seed(self, args: ResourceHookArgs) -> None:
         node, identity = self.plan.node(args.name), await self.identity.future()
-        assert node and node.host and identity
-        self._uploaded[node.name] = node.host, identity.mark(node)
+        assert node and identity
         await asyncio.to_thread(seeds.upload, self.api, self.plan, node, identity)
 
     async def _discard_seed(self, args: ResourceHookArgs) -> None:
-        await asyncio.to_thread(seeds.discard, self.api, *self._uploaded[args.name])
-        del self._uploaded[args.name]
-
-    def _discard_unused_seeds(self) -> None:
-        """No hook runs after a failed create."""
-        for host, mark in list(self._uploaded.values()):
-            with suppress(KubewrightError):
-                seeds.discard(self.api, host, mark)
+        """No hook runs after a failed create. The next try uploads over that seed, and discards it."""
+        node, identity = self.plan.node(args.name), await self.identity.future()
+        assert node and node.host and identity
+        await asyncio.to_thread(seeds.discard, self.api, node.host, identity.mark(node))

@@ -4,6 +4,7 @@ import pytest
 import yaml
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from kubewright.tools.setup import layout
 from tests.addons import cilium_operator, plans
 from tests.addons.bench import Bench, names
 from tests.lab import api_server, wait_for
@@ -53,8 +54,10 @@ def test_objects_wait_for_their_definitions(bench):
 
 
 def test_values_reach_the_chart_as_they_were_written(bench):
-    # A null removes the chart's default.
-    assert bench.values("app", "apps") == {key: value for key, value in APP_VALUES.items() if value is not None}
+    expected = {key: value for key, value in APP_VALUES.items() if value is not None}
+    if layout.plugin_origin("tests", "kubernetes") == "built from source":
+        expected["greeting"] = "hello"  # only from 4.30 on does a null remove the chart's default
+    assert bench.values("app", "apps") == expected
 
 
 def test_the_driver_gets_its_token_and_a_privileged_namespace(bench):

@@ -76,7 +76,7 @@ def test_a_restore_brings_back_the_objects_also_when_it_is_killed_once(project):
 
     project.set("pools.control.count", 3)
     project.set("pools.work.count", 1)
-    with project.start_kubewright("restore", "second.backup") as run:
+    with project.start("kubewright", "restore", "second.backup") as run:
         run.wait_until(containers, "the first container")
         run.kill()
     project.pulumi("cancel", "--yes")

@@ -96,7 +96,7 @@ class Daemon:
     def kill(self, children=True):
         """Ends the program with no clean-up. Pulumi's plugins leave its process group, but not its session."""
         self.process.kill()
-        while children and (members := _session(self.process.pid)):
+        while children and (members := session(self.process.pid)):
             for pid in members:
                 with suppress(ProcessLookupError):
                     os.kill(pid, signal.SIGKILL)
@@ -111,12 +111,12 @@ class Daemon:
             self.kill()
 
 
-def _session(leader):
+def session(leader):
     members = []
     for stat in Path("/proc").glob("[0-9]*/stat"):
         with suppress(OSError):
-            state, _, _, session = stat.read_text().rpartition(")")[2].split()[:4]
-            if int(session) == leader and state != "Z":
+            state, _, _, own = stat.read_text().rpartition(")")[2].split()[:4]
+            if int(own) == leader and state != "Z":
                 members.append(int(stat.parent.name))
     return members
 

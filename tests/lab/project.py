@@ -78,8 +78,11 @@ class Project:
 
     def start_up(self, *flags):
         """`pulumi up` in the background. It skips the preview, so that output is of the real thing."""
+        return self.start("pulumi", "--non-interactive", "up", "--yes", "--skip-preview", *flags)
+
+    def start(self, *command):
         self._prepare()
-        return self._start(["pulumi", "--non-interactive", "up", "--yes", "--skip-preview", *flags])
+        return self._start(command)
 
     def preview(self, *flags, check=True):
         __tracebackhide__ = True
@@ -150,10 +153,6 @@ class Project:
         done = subprocess.run(command, cwd=self.folder, env=self.env, capture_output=True, text=True, check=False)
         assert done.returncode == 0, f"`{' '.join(command)}` failed:\n{tail(done.stderr)}"
         return done.stdout
-
-    def start_kubewright(self, *args):
-        self._prepare()
-        return self._start(["kubewright", *args])
 
     def _start(self, command, stdin=None):
         if {"up", "restore"} & set(command):

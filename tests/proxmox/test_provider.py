@@ -176,16 +176,16 @@ def test_a_strangers_vm_is_neither_adopted_nor_deleted(pve, tmp_path):
     assert not [path for _, path in writes(pve) if "/821" in path]
 
 
-def test_a_failed_create_leaves_no_host_key_and_the_next_up_finishes(pve, tmp_path):
+def test_the_up_after_a_failed_create_finishes_and_leaves_no_host_key(pve, tmp_path):
     project = project_on(pve, tmp_path / "project", edited(LINUX, {"pools.work.count": 0}))
     pve.failing["qmcreate"] = "can't lock file '/var/lock/pve-manager/pve-storage-local-zfs' - got timeout"
     assert "got timeout" in apply(project, check=False).stdout
-    assert not [volume for volume in pve.volumes() if "seed" in volume]
 
     pve.failing = {"qmstart": "QEMU exited with code 1"}
     assert "QEMU exited" in apply(project, check=False).stdout
     pve.failing = {}
     apply(project)
+    assert not [volume for volume in pve.volumes() if "seed" in volume]
     (boot,) = pve.vm("lab-control-1").guest.boots
     assert project.outputs()["incarnations"] == {"lab-control-1": boot.uuid} and "ssh_keys" in boot.cidata["user-data"]
     project.assert_no_changes()

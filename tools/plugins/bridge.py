@@ -36,7 +36,7 @@ TYPES = {
 
 # Blocks that a wrapper flattens: its name for the object -> the bridge's for a list of one. The state keeps the
 # wrapper's shape, or a stack that moves to the released plugin would have its certificate authorities replaced.
-FLATTENED = {"tls": {"subject": "subjects"}, "libvirt": {"xml": "xmls"}}
+FLATTENED = {"tls": {"subject": "subjects"}}
 
 # Describes the state in the bridge's shape. Both the bridge and the wrapper can do without it.
 SHAPE_RECORD = "__pulumi_raw_state_delta"

@@ -126,7 +126,9 @@ class Pve:
     def add_stranger(self, vm_id, name, host="pve1", running=True, kind="qemu", **values):
         with self.lock:
             vm = self.vms[vm_id] = Vm(vm_id, host, {}, kind)
-            config.change(self, vm, {"name": name, "virtio0": "local-lvm:8", "memory": "1024"} | values)
+            config.change(
+                self, vm, {"name": name, "ostype": "l26", "virtio0": "local-lvm:8", "memory": "1024"} | values
+            )
             vm.running = running
         return vm
 
