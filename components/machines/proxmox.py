@@ -57,9 +57,11 @@ class ProxmoxBackend(Backend):
         self._by_host: dict[str, list[Resource]] = defaultdict(list)
         self._seeding = ResourceHookBinding()
         if plan.distribution != "talos":
+            discard = ResourceHook(f"{plan.name}-discard-seed", self._discard_seed)
             self._seeding = ResourceHookBinding(
                 before_create=[ResourceHook(f"{plan.name}-upload-seed", self._upload_seed)],
-                after_create=[ResourceHook(f"{plan.name}-discard-seed", self._discard_seed)],
+                after_create=[discard],
+                after_update=[discard],  # which is how a create that failed to power on is finished
             )
 
     @cached_property

@@ -34,11 +34,5 @@ def previews(folder, nodes, rounds):
     with Pve(folder / "pve") as pve:
         project = Project(folder / "project", edited(LINUX, {"pools.work.count": nodes - 1}), stack="lab")
         pve.connect(project)
-        # Nothing runs in these VMs, so the steps are skipped while the state is made. A preview runs none anyway.
-        (idle := folder / "kubewright").write_text("#!/bin/sh\ncat >/dev/null\n")
-        idle.chmod(0o755)
-        env = project.env
-        project.env = env | {"PATH": f"{folder}:{env['PATH']}", "PULUMI_SKIP_CHECKPOINTS": "true"}
-        project.up("--skip-preview")
-        project.env = env
+        project.up_without_steps()
         return [_preview(project) for _ in range(rounds)]

@@ -40,8 +40,8 @@ def refused(project, *flags):
 
 
 def events(output, verbs):
-    """The steps' progress lines as they came, without the summary that repeats them."""
-    return re.findall(rf"(dev-\w+-\d): ({verbs})", output.partition("\nDiagnostics:")[0])
+    """The steps' progress lines as they came. Pulumi repeats some."""
+    return list(dict.fromkeys(re.findall(rf"(dev-\w+-\d): ({verbs})", output)))
 
 
 def memory_gib(name):

@@ -7,6 +7,7 @@ from pathlib import Path
 from threading import Barrier
 
 import pytest
+from omegaconf import OmegaConf
 
 from kubewright.stacks.sweep import throwaway
 from kubewright.tools.setup import cache
@@ -68,3 +69,17 @@ def test_the_hydra_example_cleans_up_after_an_experiment_that_raises(tmp_path):
     done = hydra(tmp_path, "workers=0", "command=[get,nonsense]")
     assert done.returncode != 0
     assert 'resource type "nonsense"' in done.stderr
+
+
+@pytest.mark.slow
+def test_a_supplied_authority_becomes_the_clusters(tmp_path):
+    made = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=kubernetes", "-days", "3650"]
+    subprocess.run([*made, "-keyout", "ca.key", "-out", "ca.crt"], cwd=tmp_path, check=True, capture_output=True)
+    config = OmegaConf.load(EXPERIMENT.with_name("config.yaml"))
+    config.workers = 0
+    config.stack.identity = {name: (tmp_path / name).read_text() for name in ("ca.crt", "ca.key")}
+    with throwaway(config.stack) as running:
+        trusted = running.kubectl("get", "configmap/kube-root-ca.crt", "-o", r"jsonpath={.data.ca\.crt}")
+        assert trusted == (tmp_path / "ca.crt").read_text()
+        assert not [path for path in running.folder.rglob("*.[jy]*") if "PRIVATE KEY" in path.read_text()]
+        running.kubewright("status", "--strict")

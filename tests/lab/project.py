@@ -76,6 +76,16 @@ class Project:
         __tracebackhide__ = True
         return self.pulumi("up", "--yes", *flags, check=check)
 
+    def up_without_steps(self):
+        """Makes the machines and a whole state, for machines in which nothing runs. A preview runs no step."""
+        (idle := self.folder / ".idle/kubewright").parent.mkdir()
+        idle.write_text("#!/bin/sh\ncat >/dev/null\n")
+        idle.chmod(0o755)
+        env = self.env
+        self.env = env | {"PATH": f"{idle.parent}:{env['PATH']}", "PULUMI_SKIP_CHECKPOINTS": "true"}
+        self.up("--skip-preview")
+        self.env = env
+
     def start_up(self, *flags):
         """`pulumi up` in the background. It skips the preview, so that output is of the real thing."""
         return self.start("pulumi", "--non-interactive", "up", "--yes", "--skip-preview", *flags)
