@@ -78,12 +78,13 @@ def test_doctor_and_status_find_nothing_wrong(project):
     assert re.search(r"\nAPI server on dev-control-1 +20", shown)
 
 
-def test_status_tells_drift_from_ill_health(project):
+def test_status_tells_drift_from_ill_health_and_a_forced_rollout_corrects_it(project):
     cluster.docker("update", "--memory=3g", "--memory-swap=3g", "dev-work-1")
     report = json.loads(project.kubewright("status", "--json").stdout)
     assert (report["healthy"], report["drift"]) == (True, ["dev-work-1: memory 3072 -> 2048 MiB"])
     assert project.kubewright("status", "--strict", check=False).returncode == 1
-    cluster.docker("update", "--memory=2g", "--memory-swap=2g", "dev-work-1")
+    project.up("--skip-preview", "--replace", "**::cluster-rollout")
+    project.kubewright("status", "--strict")
 
 
 def test_kubeconfig_ssh_and_ansible_reach_the_cluster(project, tmp_path):

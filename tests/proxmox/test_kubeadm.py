@@ -6,7 +6,7 @@ from tests.docker import cluster
 from tests.lab import Project
 from tests.proxmox.bench import LINUX, edited
 from tests.proxmox.double import SECRET, Pve
-from tests.proxmox.linux import LinuxGuest
+from tests.proxmox.linux import LinuxGuest, spare_the_hosts_conntrack
 
 
 @pytest.fixture(scope="module")
@@ -23,13 +23,20 @@ def project(pve, tmp_path_factory):
     return project
 
 
+def first_up(project):
+    with project.start_up() as run:
+        run.wait_for_output("the API is up")
+        spare_the_hosts_conntrack("lab-control-1")
+        assert run.wait() == 0, run.output
+
+
 def assert_ready(project):
     ready = {name: cluster.is_ready(node) for name, node in cluster.nodes(project).items()}
     assert ready == {"lab-control-1": True, "lab-work-1": True}
 
 
 def test_up_gives_a_real_cluster_that_runs_a_pod(pve, project):
-    project.up("--skip-preview")
+    first_up(project)
     assert_ready(project)
     cluster.deploy(project, "web")
     assert cluster.nodes(project)["lab-work-1"]["spec"]["providerID"] == "proxmox://lab/821"
@@ -62,7 +69,7 @@ def test_with_the_cluster_down_preview_is_empty_and_destroy_leaves_only_images(p
 @pytest.mark.slow
 def test_a_second_up_downloads_nothing(pve, project):
     downloads = list(pve.downloads)
-    project.up("--skip-preview")
+    first_up(project)
     assert downloads and pve.downloads == downloads
     assert_ready(project)
     project.assert_no_changes()

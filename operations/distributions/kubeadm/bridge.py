@@ -82,7 +82,7 @@ def conflist(plan: Plan, site: Site, plugin: str) -> str:
 def routes(plan: Plan, name: str, everyone: Mapping[str, Site]) -> str:
     """Never removes a route or rule that is still wanted, so running it again drops no packet."""
     parts = []
-    for pods in plan.network.pods:
+    for pods, services in zip(plan.network.pods, plan.network.services, strict=True):
         family = ip_network(pods).version
         wanted = {
             cidr: address
@@ -91,14 +91,18 @@ def routes(plan: Plan, name: str, everyone: Mapping[str, Site]) -> str:
             for address in site.addresses
             if other != name and ip_network(cidr).version == ip_address(address).version == family
         }
-        iptables = f"{'ip6tables' if family == 6 else 'iptables'} -w -t nat"
-        rule = f"POSTROUTING -s {pods} ! -d {pods} -m comment --comment kubewright -j MASQUERADE"
+        iptables = f"{'ip6tables' if family == 6 else 'iptables'} -w"
+        rules = (
+            f"POSTROUTING -t nat -s {pods} ! -d {pods} -m comment --comment kubewright -j MASQUERADE",
+            # A pod that calls a Service before kube-proxy is ready would otherwise hang on that connection for 30 s.
+            f"FORWARD -d {services} -m comment --comment kubewright -j REJECT",
+        )
         parts += [
             f"ip -{family} route show proto {_PROTOCOL} | while read -r range _; do",
             f'  case " {" ".join(wanted)} " in *" $range "*) ;; *) ip route delete "$range" proto {_PROTOCOL} ;; esac',
             "done",
             *(f"ip route replace {cidr} via {address} proto {_PROTOCOL}" for cidr, address in wanted.items()),
-            f"{iptables} -C {rule} 2>/dev/null || {iptables} -A {rule}",
+            *(f"{iptables} -C {rule} 2>/dev/null || {iptables} -A {rule}" for rule in rules),
         ]
     return lines(*parts) + "\n"
 

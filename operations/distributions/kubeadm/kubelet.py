@@ -76,7 +76,7 @@ def kernel(plan: Plan) -> str:
             "modprobe -qa overlay br_netfilter || true",
             "swapoff -a",
             # The defaults run out at a few dozen pods.
-            'at_least() { [ "$(cat "$2")" -ge "$1" ] || echo "$1" >"$2"; }',
+            'at_least() { [ "$(cat "$2")" -ge "$1" ] || echo "$1" >"$2" || true; }',
             "at_least 8192 /proc/sys/fs/inotify/max_user_instances",
             "at_least 524288 /proc/sys/fs/inotify/max_user_watches",
         ]

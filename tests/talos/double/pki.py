@@ -23,7 +23,7 @@ def issue(folder, name, authority, names=(), group=None):
     hour, usages = datetime.timedelta(hours=1), [ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH]
     certificate = (
         x509.CertificateBuilder(
-            issuer, subject, key.public_key(), x509.random_serial_number(), now - hour, now + 48 * hour
+            issuer, subject, key.public_key(), x509.random_serial_number(), now - hour, now + 365 * 24 * hour
         )
         .add_extension(x509.ExtendedKeyUsage(usages), critical=False)
         .add_extension(x509.SubjectAlternativeName([_alternative(each) for each in ("localhost", *names)]), False)
