@@ -8,8 +8,9 @@ pytestmark = pytest.mark.slow
 EVERYONE = ["control-1", "control-2", "control-3", "work-1"]
 
 
-def running(tmp_path_factory, edits):
-    with Bench(tmp_path_factory.mktemp("bench"), edits) as bench:
+@pytest.fixture(scope="class")
+def bench(live, tmp_path_factory, request):
+    with Bench(tmp_path_factory.mktemp("bench"), request.cls.START) as bench:
         bench.project.up("--skip-preview")
         yield bench
         bench.assert_no_secrets(bench.secrets())
@@ -20,9 +21,7 @@ def each(what, nodes=EVERYONE):
 
 
 class TestScaling:
-    @pytest.fixture(scope="class")
-    def bench(self, live, tmp_path_factory):
-        yield from running(tmp_path_factory, {"pools.control.count": 1})
+    START = {"pools.control.count": 1}
 
     def test_growing_joins_control_planes_one_by_one_and_disturbs_no_node(self, bench):
         events = bench.edit({"pools.control.count": 3, "pools.work.count": 4})
@@ -41,9 +40,7 @@ class TestScaling:
 
 
 class TestChanging:
-    @pytest.fixture(scope="class")
-    def bench(self, live, tmp_path_factory):
-        yield from running(tmp_path_factory, {"cluster.kubernetesVersion": "1.33.4", "pools.work.count": 1})
+    START = {"cluster.kubernetesVersion": "1.33.4", "pools.work.count": 1}
 
     def test_labels_taints_and_a_sysctl_change_live(self, bench):
         patches = [{"machine": {"sysctls": {"vm.nr_hugepages": "16"}}}]
@@ -79,14 +76,14 @@ class TestChanging:
 
 
 class TestTalosUpgrade:
-    @pytest.fixture(scope="class")
-    def bench(self, live, tmp_path_factory):
-        yield from running(tmp_path_factory, {"pools.work.count": 1})
+    START = {"pools.work.count": 1}
 
     def test_talos_and_its_extensions_are_upgraded_in_place_and_coredns_follows(self, bench):
         extensions = ["iscsi-tools", "qemu-guest-agent"]
         events = bench.edit({"cluster.talos.version": "1.13.9", "cluster.talos.extensions": extensions})
-        assert order(events, "destroy", *DISRUPTIONS) == each("upgrade")
+        # The guest agent's device takes a power cycle.
+        turns = [f"{node} {what}" for node in EVERYONE for what in ("power off", "upgrade")]
+        assert order(events, "destroy", *DISRUPTIONS) == turns
         schematic = "dc7b152cb3ea99b821fcb7340ce7168313ce393d663740b791c36f6e95fc8586"
         for vm in bench.pve.vms.values():
             assert vm.guest.disk.load("system") == {"schematic": schematic, "version": "1.13.9"}
@@ -101,9 +98,7 @@ class TestTalosUpgrade:
 
 
 class TestRepairing:
-    @pytest.fixture(scope="class")
-    def bench(self, live, tmp_path_factory):
-        yield from running(tmp_path_factory, {"pools.work.count": 1})
+    START = {"pools.work.count": 1}
 
     def test_generation_rebuilds_the_first_control_plane_without_a_second_bootstrap(self, bench):
         events = bench.edit({"pools.control.nodes.lab-control-1.generation": 2})
@@ -135,9 +130,7 @@ class TestRepairing:
 
 
 class TestInterrupted:
-    @pytest.fixture(scope="class")
-    def bench(self, live, tmp_path_factory):
-        yield from running(tmp_path_factory, {"pools.work.count": 1})
+    START = {"pools.work.count": 1}
 
     def test_a_dead_control_plane_is_removed_in_the_same_edit_as_a_resize(self, bench):
         bench.pve.power_off("lab-control-2")

@@ -54,6 +54,8 @@ class MachineService:
         return {3: request.number(4)}
 
     def EtcdRecover(self, chunks):
+        if not self.machine.mounted:
+            raise Refusal(StatusCode.FAILED_PRECONDITION, "etcd service is not ready for recovery yet")
         (self.disk.ephemeral / "etcd.snapshot").write_bytes(b"".join(b"".join(chunk.all[2]) for chunk in chunks))
         return {}
 
