@@ -54,7 +54,7 @@ def decide(plan: Plan, history: History, today: date, supplied_identity: str | N
         disrupting=tuple(c.node for c in consequences if c.node and c.action in ("restart", "upgrade")),
         renew_before=last.renew_before if last and not renewing else today + _FRESH,
         supplied_identity=supplied_identity,
-        restoring=bool(last and last.restoring and not history.established),
+        restoring=bool(last and last.restoring and not history.finished),
     )
     notes = [f"{name}: its machine is gone, and is made again" for name in creating if name in before]
     notes += [f"{name}: powered off, and is started" for name in stopped]

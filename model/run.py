@@ -23,7 +23,11 @@ class Run(Frozen):
     disrupting: tuple[str, ...] = ()  # members that will be restarted or upgraded
     renew_before: date  # certificates on the nodes that expire before this day are renewed
     supplied_identity: str | None = None  # a digest of the certificates in `kubewright:identity`
-    restoring: bool = False  # etcd must start from a snapshot, never empty
+    restoring: bool = False  # part of a restore, so etcd must start from a snapshot and never empty
+
+    def settled(self, plan: Plan) -> "Run":
+        """With that Plan, and no machine coming or going: for commands that only look."""
+        return self.model_copy(update={"plan": plan, "departing": (), "rebuilding": (), "creating": ()})
 
 
 class Credentials(Frozen):

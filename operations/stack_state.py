@@ -68,8 +68,7 @@ def last_job(past: History) -> Job:
     """The identity, with the Plan of the machines as they stand."""
     if not (past.job and past.machines and (standing := past.standing)):
         raise KubewrightError("the stack has no machines yet; run `pulumi up`, or name another stack with --stack")
-    settled = {"plan": standing, "departing": (), "rebuilding": (), "creating": ()}
-    return past.job.model_copy(update={"run": past.job.run.model_copy(update=settled)})
+    return past.job.model_copy(update={"run": past.job.run.settled(standing)})
 
 
 def outputs(state: State) -> dict[str, Any]:

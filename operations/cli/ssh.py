@@ -25,6 +25,10 @@ def command(node: str, remote: tuple[str, ...], stack: str | None) -> None:
 
     NODE is its name, with or without the cluster's.
     """
+    if remote[:1] in (("--stack",), ("-s",)) and len(remote) > 1:  # later options are the remote command's
+        stack, remote = remote[1], remote[2:]
+    elif remote and remote[0].startswith("--stack="):
+        stack, remote = remote[0].removeprefix("--stack="), remote[1:]
     if not shutil.which("ssh"):
         raise KubewrightError("ssh is not on PATH; install OpenSSH's client")
     job = stack_state.last_job(stack_state.history(stack))

@@ -82,9 +82,10 @@ def _live_findings(plan: Plan, settings: Mapping[str, Any], past: History) -> It
         spare = throwaway_authority()
         authorities = dict.fromkeys(("kubernetes", "etcd", "front_proxy", "talos"), spare) | supplied.authorities
         identity = Identity.model_validate(authorities | {"service_account_key": spare.key, "seed": spare.key})
-    live = Live(Job(run=intent.run, identity=identity, credentials=credentials(settings)))
-    # A finished run is reused, with the nodes that it made.
-    creating = [node for node in plan.nodes if node.name not in past.machines]
+    # With nothing to do, the run is the last one, whose nodes have long since come and gone.
+    coming = intent.run.settled(plan) if intent.run is past.intent else intent.run
+    live = Live(Job(run=coming, identity=identity, credentials=credentials(settings)))
+    creating = [node for node in plan.nodes if node.name in coming.creating]
     yield from live.distribution.findings()
     try:
         yield from live.hypervisor.findings(creating)

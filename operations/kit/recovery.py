@@ -95,9 +95,10 @@ def _require_empty(target: _Target, advice: str) -> None:
         raise KubewrightError(f"the stack {target.name} is not empty; {advice}")
 
 
-def _next_run(backup: Backup, plan: Plan, **changes: bool) -> Run:
+def _next_run(backup: Backup, plan: Plan, established: bool, restoring: bool = False) -> Run:
     assert backup.history.intent
-    return backup.job.run.model_copy(update={"serial": backup.history.intent.serial + 1, "plan": plan, **changes})
+    changes = {"serial": backup.history.intent.serial + 1, "established": established, "restoring": restoring}
+    return backup.job.run.model_copy(update=changes | {"plan": plan})
 
 
 def restore(backup: Backup) -> None:

@@ -35,7 +35,7 @@ class Survey:
     def __init__(self, past: History, outputs: Mapping[str, Any]) -> None:
         job = last_job(past)
         limits = job.plan.rollout.model_copy(update={"timeout": _PATIENCE, "health_timeout": _PATIENCE})
-        run = job.run.model_copy(update={"plan": job.plan.model_copy(update={"rollout": limits})})
+        run = job.run.settled(job.plan.model_copy(update={"rollout": limits}))
         self._live = Live(job.model_copy(update={"run": run}))
         self._plan, self._identity, self._outputs = job.plan, job.identity, outputs
         self._problems: list[str] = []

@@ -22,7 +22,8 @@ def bootstrap(live: Live) -> None:
         if Presence.MEMBER not in [*presences, *together(live.distribution.probe, departing)]:
             _start_cluster(live, planned[0], presences[0])
     wait("cluster", "the Kubernetes API", live.kube.nodes, live.limits.timeout)
-    if live.run.restoring:
+    # Only under `kubewright restore`: a finished run's steps run again when, for one, the Proxmox token changes.
+    if live.run.restoring and not live.run.established and RESTORE_VARIABLE in os.environ:
         _forget_old_nodes(live)
     if live.plan.addons.releases() and (endpoint := live.plan.endpoint):
         # The Kubernetes provider tries this address once, and then takes the cluster for dead.

@@ -91,7 +91,7 @@ def test_kubeconfig_ssh_and_ansible_reach_the_cluster(project, tmp_path):
     project.kubewright("kubeconfig", "--merge", path := tmp_path / "config")
     assert "dev-work-2" in kubectl(path, "get", "nodes")
     assert project.kubewright("ssh", "work-1", "uname", "-n").stdout == "dev-work-1\n"
-    assert project.kubewright("ssh", "dev-work-2", "--", "exit 7", check=False).returncode == 7
+    assert project.kubewright("ssh", "dev-work-2", "-s", "dev", "--", "exit 7", check=False).returncode == 7
     assert cluster.pinged(project.kubewright("inventory").stdout, tmp_path, "k8s_cluster") == sorted(containers())
 
 

@@ -90,3 +90,10 @@ def test_a_restore_brings_back_the_objects_also_when_it_is_killed_once(project):
     kubectl(old, "rollout", "status", "deployment/web", "--timeout=180s")
     assert_converged(project, control=[1, 2, 3], work=[1])
     cluster.assert_no_secrets(project)
+
+
+def test_the_restores_steps_are_harmless_when_they_run_again(project):
+    before = {name: node["metadata"]["uid"] for name, node in cluster.nodes(project).items()}
+    project.up("--skip-preview", "--replace", "**::cluster-bootstrap")
+    assert {name: node["metadata"]["uid"] for name, node in cluster.nodes(project).items()} == before
+    project.assert_no_changes()
