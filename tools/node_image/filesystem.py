@@ -17,7 +17,7 @@ LEFT_OUT = re.compile(
     | etc/(apt/apt.conf.d|dpkg/dpkg.cfg.d)/99mmdebstrap
     | etc/\.resolv\.conf.* | var/log/(apt/.+|.+\.log)        # these name the builder's resolver and mirror
     | usr/bin/etcd(ctl|utl)? | .*/etcd2?\.service            # etcd runs as a pod
-    | var/lib/etcd(/.*)?
+    | var/lib/etcd(/.*)? | etc/(default/|init\.d/|rc.\.d/...)etcd
     | etc/systemd/system/.*\.wants/(keepalived\.service|sshd-keygen\.service|e2scrub.*|apt-daily.*)
     | dev/.+
     """,
@@ -46,6 +46,7 @@ def _additions() -> dict[str, Entry]:
         "etc/resolv.conf": Link("../run/systemd/resolve/stub-resolv.conf"),
         "root/.ssh": Folder(0o700),
         "usr/lib/cni": Link("/opt/cni/bin"),
+        "var/lib/cloud": Folder(),  # where a seed can be copied before the first boot
     }
 
 
