@@ -64,8 +64,11 @@ token=$(docker exec hand-11 kubeadm token generate) key=$(docker exec hand-11 ku
 skip=--ignore-preflight-errors=SystemVerification,NumCPU,Mem
 driver=$([ "$(stat -fc %T /sys/fs/cgroup)" = cgroup2fs ] && echo systemd || echo cgroupfs)
 on 11 "cat >/root/kubeadm.yaml; kubeadm init --config /root/kubeadm.yaml --upload-certs $skip" <<EOF
-{apiVersion: kubeadm.k8s.io/v1beta4, kind: InitConfiguration, bootstrapTokens: [{token: $token}], certificateKey: "$key",
-  localAPIEndpoint: {advertiseAddress: $net.11}}
+apiVersion: kubeadm.k8s.io/v1beta4
+kind: InitConfiguration
+bootstrapTokens: [{token: $token}]
+certificateKey: "$key"
+localAPIEndpoint: {advertiseAddress: $net.11}
 ---
 apiVersion: kubeadm.k8s.io/v1beta4
 kind: ClusterConfiguration
@@ -74,14 +77,18 @@ controlPlaneEndpoint: $net.10:6443
 encryptionAlgorithm: ECDSA-P256
 etcd: {local: {imageTag: $(docker exec hand-11 sh -c 'cat /opt/kubewright/kubernetes/*/etcd-tag')}}
 ---
-{apiVersion: kubelet.config.k8s.io/v1beta1, kind: KubeletConfiguration, cgroupDriver: $driver, failSwapOn: false}
+apiVersion: kubelet.config.k8s.io/v1beta1
+kind: KubeletConfiguration
+cgroupDriver: $driver
+failSwapOn: false
 ---
-{apiVersion: kubeproxy.config.k8s.io/v1alpha1, kind: KubeProxyConfiguration,
-  conntrack: {maxPerCore: 0, tcpEstablishedTimeout: 0s, tcpCloseWaitTimeout: 0s}}
+apiVersion: kubeproxy.config.k8s.io/v1alpha1
+kind: KubeProxyConfiguration
+conntrack: {maxPerCore: 0, tcpEstablishedTimeout: 0s, tcpCloseWaitTimeout: 0s}
 EOF
 
 start control_planes
 for node in 21 22; do start join $node; done
 finish
 kube wait --for=condition=Ready --timeout=300s "${nodes[@]/#/node/hand-}"
-kube -n kube-system rollout status --timeout=300s deployment/coredns daemonset/kube-proxy
+for workload in deployment/coredns daemonset/kube-proxy; do kube -n kube-system rollout status --timeout=300s $workload; done
