@@ -1,7 +1,8 @@
 """What one `pulumi up` sets out to do, and what each of its steps is handed."""
 
+from collections.abc import Mapping
 from datetime import date
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -35,6 +36,10 @@ class Credentials(Frozen):
 
     proxmox_token: str | None = Field(default=None, repr=False)
     csi_token: str | None = Field(default=None, repr=False)
+
+    @classmethod
+    def from_config(cls, config: Mapping[str, Any]) -> "Credentials":
+        return cls(proxmox_token=config.get("kubewright:proxmoxToken"), csi_token=config.get("kubewright:csiToken"))
 
 
 class Job(Frozen):

@@ -7,7 +7,7 @@ from typing import Any
 
 from kubewright.model.errors import KubewrightError
 from kubewright.model.history import History, plain, read_history
-from kubewright.model.run import Credentials, Job
+from kubewright.model.run import Job
 from kubewright.operations.process import run
 
 State = dict[str, Any]  # as `pulumi stack export --show-secrets` prints it
@@ -56,12 +56,6 @@ def config(stack: str | None) -> dict[str, Any]:
     """With its secrets in clear."""
     entries = json.loads(pulumi(stack, "read the stack's config", "config", "--json", "--show-secrets"))
     return {key: entry.get("objectValue", entry.get("value")) for key, entry in entries.items()}
-
-
-def credentials(settings: Mapping[str, Any]) -> Credentials:
-    return Credentials(
-        proxmox_token=settings.get("kubewright:proxmoxToken"), csi_token=settings.get("kubewright:csiToken")
-    )
 
 
 def last_job(past: History) -> Job:

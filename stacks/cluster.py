@@ -50,9 +50,7 @@ class Cluster(Remembering):
         self._announce(intent)
 
         child = ResourceOptions(parent=self)
-        credentials = Credentials(
-            proxmox_token=config.get("kubewright:proxmoxToken"), csi_token=config.get("kubewright:csiToken")
-        )
+        credentials = Credentials.from_config(config)
         identity = ClusterIdentity(name, plan, supplied, child)
         steps = Steps(name, intent.text, identity.identity, credentials, self)
         job = steps.job({})

@@ -13,13 +13,12 @@ from kubewright.model.identity import Identity
 from kubewright.model.intent import decide
 from kubewright.model.load import parse, warnings
 from kubewright.model.plan import Plan
-from kubewright.model.run import Job
+from kubewright.model.run import Credentials, Job
 from kubewright.model.supplied import read_supplied
 from kubewright.model.versions import order
 from kubewright.operations.certificates import throwaway_authority
 from kubewright.operations.process import run
 from kubewright.operations.reports import Finding
-from kubewright.operations.stack_state import credentials
 from kubewright.operations.steps.live import Live
 from kubewright.tools.setup.versions import PULUMI
 
@@ -84,7 +83,7 @@ def _live_findings(plan: Plan, settings: Mapping[str, Any], past: History) -> It
         identity = Identity.model_validate(authorities | {"service_account_key": spare.key, "seed": spare.key})
     # With nothing to do, the run is the last one, whose nodes have long since come and gone.
     coming = intent.run.settled(plan) if intent.run is past.intent else intent.run
-    live = Live(Job(run=coming, identity=identity, credentials=credentials(settings)))
+    live = Live(Job(run=coming, identity=identity, credentials=Credentials.from_config(settings)))
     creating = [node for node in plan.nodes if node.name in coming.creating]
     yield from live.distribution.findings()
     try:

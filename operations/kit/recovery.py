@@ -12,7 +12,7 @@ from kubewright.model.history import History, read_history
 from kubewright.model.load import parse
 from kubewright.model.plan import Plan
 from kubewright.model.refusals import other_cluster
-from kubewright.model.run import Run
+from kubewright.model.run import Credentials, Run
 from kubewright.model.supplied import read_supplied
 from kubewright.model.versions import minor
 from kubewright.model.words import some
@@ -86,7 +86,7 @@ def _target(backup: Backup) -> _Target:
     # The machines may be where either Plan has them.
     departing = tuple(node for node in job.plan.nodes if not plan.node(node.name))
     run = job.run.model_copy(update={"plan": plan, "departing": departing, "rebuilding": job.plan.nodes})
-    now = job.model_copy(update={"run": run, "credentials": stack_state.credentials(settings)})
+    now = job.model_copy(update={"run": run, "credentials": Credentials.from_config(settings)})
     return _Target(name, state, read_history(stack_state.resources(state)), plan, hypervisor_for(now))
 
 
