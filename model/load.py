@@ -1,6 +1,5 @@
 """Stack config in, Plan out."""
 
-from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,6 +9,7 @@ from kubewright.model.errors import ConfigError
 from kubewright.model.plan import API_PORT, Docker, Plan, Rollout
 from kubewright.model.planner import addons, cluster, network, nodes, pools
 from kubewright.model.planner.draft import Draft
+from kubewright.model.quorum import SPREAD, quorum_risks
 from kubewright.model.stack_file import read_stack_file
 from kubewright.model.words import some
 
@@ -73,12 +73,7 @@ def warnings(plan: Plan) -> list[str]:
             f"pools.{members[0].pool}.count: {len(members)} control planes survive no more failures than "
             f"{len(members) - 1}; raise the count, or bring the absent node back"
         )
-    for host, count in Counter(node.host for node in members).items():
-        if host and len(members) > 2 and len(members) - count <= len(members) // 2:
-            found.append(
-                f"{plan.backend}.hosts: {host} holds {count} of {len(members)} control planes, so etcd loses its "
-                "quorum when that host fails; spread them over three hosts if you have them"
-            )
+    found += (f"{plan.backend}.hosts: {risk}; {SPREAD}" for risk in quorum_risks([node.host for node in members]))
     if plan.proxmox and plan.proxmox.insecure:
         found.append(
             "proxmox.insecure: the API's certificate is not checked, so the token can be intercepted; "

@@ -1,7 +1,6 @@
 """Short-lived client certificates, made in memory, so that a step never depends on one that may have expired."""
 
 import ssl
-import tempfile
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
@@ -12,6 +11,7 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from kubewright.model.errors import KubewrightError
 from kubewright.model.identity import Authority
+from kubewright.operations.https import mutual_tls
 
 
 def _pem(key: ec.EllipticCurvePrivateKey) -> str:
@@ -52,12 +52,4 @@ def issue_client(authority: Authority, name: str, groups: Sequence[str] = ()) ->
 
 def client_context(authority: Authority, name: str, groups: Sequence[str] = ()) -> ssl.SSLContext:
     """Trusts this authority alone, and logs in with a certificate from it."""
-    context = ssl.create_default_context(cadata=authority.certificate)
-    # Python 3.13 turned this on; it refuses certificates that Kubernetes and etcd accept.
-    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
-    # `ssl` loads keys from a path only. This file never has a name, so a killed step leaves no key behind.
-    with tempfile.TemporaryFile("w+") as file:
-        file.write("".join(issue_client(authority, name, groups)))
-        file.flush()
-        context.load_cert_chain(f"/dev/fd/{file.fileno()}")
-    return context
+    return mutual_tls(authority.certificate, *issue_client(authority, name, groups))

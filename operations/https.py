@@ -2,6 +2,7 @@
 
 import json
 import ssl
+import tempfile
 from collections.abc import Iterator
 from typing import Any
 
@@ -37,6 +38,18 @@ def _cause(error: Exception) -> str:
     if isinstance(error, urllib3.exceptions.NewConnectionError):
         return "no connection"
     return "no answer in time" if isinstance(error, urllib3.exceptions.TimeoutError) else str(error)
+
+
+def mutual_tls(authority: str, certificate: str, key: str) -> ssl.SSLContext:
+    """Trusts this authority alone, and logs in with that certificate. All three are PEM."""
+    context = ssl.create_default_context(cadata=authority)
+    # Python 3.13 turned this on; it refuses certificates that Kubernetes and etcd accept.
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    # `ssl` loads keys from a path only. This file never has a name, so a killed step leaves no key behind.
+    with tempfile.TemporaryFile("w+") as file:
+        print(certificate, key, sep="\n", file=file, flush=True)
+        context.load_cert_chain(f"/dev/fd/{file.fileno()}")
+    return context
 
 
 class Client:

@@ -13,6 +13,7 @@ from kubewright.components.machines import backend_for
 from kubewright.components.machines.base import Backend
 from kubewright.components.pool import VmPool
 from kubewright.components.steps import Steps
+from kubewright.model.config.stack import SECRET_KEYS
 from kubewright.model.intent import Intent, decide
 from kubewright.model.load import parse, warnings
 from kubewright.model.report import describe, node_summary
@@ -21,8 +22,6 @@ from kubewright.model.supplied import read_supplied
 
 if TYPE_CHECKING:
     from kubewright.components.addons import Addons
-
-_NOT_IN_THE_PLAN = {"kubewright:proxmoxToken", "kubewright:csiToken", "kubewright:identity"}
 
 
 class Cluster(Remembering):
@@ -54,7 +53,7 @@ class Cluster(Remembering):
         identity = ClusterIdentity(name, plan, supplied, child)
         steps = Steps(name, intent.text, identity.identity, credentials, self)
         job = steps.job({})
-        prepare = steps.step("prepare", job, [steps.intent(secret=bool(set(secret_keys) - _NOT_IN_THE_PLAN))])
+        prepare = steps.step("prepare", job, [steps.intent(secret=not set(secret_keys) <= set(SECRET_KEYS))])
 
         after_prepare = ResourceOptions(parent=self, depends_on=[prepare])
         backend = backend_for(plan)(plan, identity.cluster_id, identity.identity, credentials, after_prepare)

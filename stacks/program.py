@@ -1,8 +1,5 @@
 """The Pulumi program: stack config in, outputs out."""
 
-import json
-from typing import Any
-
 import pulumi
 from pulumi.runtime import config as runtime_config
 
@@ -10,18 +7,9 @@ from kubewright.model.errors import KubewrightError
 from kubewright.stacks.cluster import Cluster
 
 
-def _decoded(text: str) -> Any:
-    """Pulumi hands over mappings and lists as JSON, and all else as it stands."""
-    try:
-        return json.loads(text) if text.startswith(("{", "[")) else text
-    except ValueError:
-        return text
-
-
 def main() -> None:
     # The SDK has no public way to list keys, and a misspelt one must not go unnoticed.
-    texts = runtime_config.get_config_env() | runtime_config.CONFIG.get()
-    config = {key: _decoded(text) for key, text in texts.items()}
+    config = runtime_config.get_config_env() | runtime_config.CONFIG.get()
     try:
         cluster = Cluster("cluster", config, [key for key in config if runtime_config.is_config_secret(key)])
     except KubewrightError as error:

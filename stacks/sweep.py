@@ -18,7 +18,7 @@ from typing import Any
 import yaml
 from pulumi import automation
 
-from kubewright.model.config.stack import NAMESPACE, SECRETS
+from kubewright.model.config.stack import NAMESPACE, SECRET_KEYS
 from kubewright.model.errors import KubewrightError
 from kubewright.model.load import parse
 from kubewright.operations.kit.files import write_secret
@@ -67,7 +67,7 @@ def _free_folder() -> tuple[Path, IPv4Network]:
 
 
 def _project(folder: Path, name: str, config: dict[str, Any]) -> tuple[automation.Stack, dict[str, str]]:
-    hidden = {key: config.pop(key) for key in (f"{NAMESPACE}:{each}" for each in SECRETS) if key in config}
+    hidden = {key: config.pop(key) for key in SECRET_KEYS if key in config}
     (folder / "Pulumi.yaml").write_text(f"name: {NAMESPACE}\nruntime: python\n")
     (folder / "__main__.py").write_text("from kubewright.stacks import main\n\nmain()\n")
     (folder / f"Pulumi.{name}.yaml").write_text(yaml.safe_dump({"config": config}))

@@ -3,15 +3,13 @@
 import base64
 import gzip
 import json
-import ssl
-import tempfile
 import time
 
 import yaml
 
 from kubewright.components.addons.values import Values
 from kubewright.model.errors import KubewrightError
-from kubewright.operations.https import Client, Refused, Unavailable
+from kubewright.operations.https import Client, Refused, Unavailable, mutual_tls
 
 MARK = "Installed by Kubewright"  # a release's description starts with this
 
@@ -20,12 +18,8 @@ class Api:
     def __init__(self, kubeconfig: str) -> None:
         config = yaml.safe_load(kubeconfig)
         cluster, user = config["clusters"][0]["cluster"], config["users"][0]["user"]
-        context = ssl.create_default_context(cadata=base64.b64decode(cluster["certificate-authority-data"]).decode())
-        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
-        with tempfile.TemporaryFile() as file:  # `ssl` takes keys by path only; this file has no name to leave behind
-            file.write(b"\n".join(base64.b64decode(user[f"client-{part}-data"]) for part in ("certificate", "key")))
-            file.flush()
-            context.load_cert_chain(f"/dev/fd/{file.fileno()}")
+        pems = (cluster["certificate-authority-data"], user["client-certificate-data"], user["client-key-data"])
+        context = mutual_tls(*(base64.b64decode(pem).decode() for pem in pems))
         self._server, self._client = cluster["server"].rstrip("/"), Client(context)
 
     def request(self, method: str, path: str, manifest: Values | None = None) -> Values:

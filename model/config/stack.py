@@ -20,6 +20,7 @@ SECRETS = {
     "csiToken": "A token for the CSI, in the same form. Default: a user and token are made for it.",
     "identity": "An existing Talos secrets bundle or kubeadm authorities, in place of new ones.",
 }
+SECRET_KEYS = tuple(f"{NAMESPACE}:{name}" for name in SECRETS)  # none of them reaches the Plan
 # `kubernetes:cluster`, for one, is a provider's own setting.
 _PROVIDERS = {"pulumi", "kubernetes", "proxmoxve", "libvirt", "docker", "tls", "command"}
 
@@ -73,7 +74,7 @@ def _own_sections(config: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]
 
 
 def _decoded(name: str, value: Any) -> Any:
-    # Pulumi turns an empty key into "", and keeps a section that was set as JSON in one string.
+    # Pulumi turns an empty key into "", and hands a program each section as JSON in one string.
     if value is None or value == "" or (name in ("docker", "libvirt") and value in (True, "true")):
         return {}
     if isinstance(value, str) and value.lstrip().startswith("{"):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import click
 
+from kubewright.model.config.stack import SECRET_KEYS
 from kubewright.model.errors import KubewrightError
 from kubewright.model.history import History
 from kubewright.operations import stack_state
@@ -31,9 +32,7 @@ def command(stack: str | None, as_json: bool) -> None:
     except KubewrightError as error:
         with blaming(file := Path(f"Pulumi.{name}.yaml")):
             # Without Pulumi a secret is only its cipher text.
-            settings = {
-                key: value for key, value in read_config(file).items() if not key.endswith(("Token", "identity"))
-            }
+            settings = {key: value for key, value in read_config(file).items() if key not in SECRET_KEYS}
         past = History()
         unread = [Finding(f"checked as a new cluster: {error}", f"run `kubewright setup --stack {name}`", False)]
     report = examine(settings, name, past)

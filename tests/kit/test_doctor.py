@@ -39,7 +39,7 @@ def test_five_planted_faults_show_in_one_run_each_with_its_fix_and_stop_up(pve, 
     errors = re.findall(r"^error: (.*)\n  fix: \w", done.stdout, re.MULTILINE)
     assert sorted(fault for error in errors for fault in faults if fault in error) == sorted(faults), done.stdout
     assert re.findall("^warning: .*", done.stdout, re.MULTILINE) == [
-        "warning: pve1 holds 2 of the 3 control planes, so etcd loses its quorum with that host"
+        "warning: pve1 holds 2 of 3 control planes, so etcd loses its quorum when that host fails"
     ]
     assert done.returncode == 1
 

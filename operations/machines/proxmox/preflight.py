@@ -12,6 +12,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from kubewright.model.plan import Node
+from kubewright.model.quorum import SPREAD, quorum_risks
 from kubewright.model.run import Job
 from kubewright.operations.machines.proxmox import guests, images, neighbours, privileges
 from kubewright.operations.machines.proxmox.api import CA_VARIABLE, CONNECTIONS, Api, ProxmoxError, tls_context
@@ -249,12 +250,7 @@ class Preflight:
                 yield Finding(error.problem, error.fix)
 
     def _quorum(self) -> Iterator[Finding]:
-        total = len(self.plan.control_planes)
-        for name, nodes in self.placed.items():
-            here = sum(node.is_control_plane for node in nodes)
-            if total > 1 and here and (total - here) * 2 <= total:
-                yield Finding(
-                    f"{name} holds {here} of the {total} control planes, so etcd loses its quorum with that host",
-                    "spread three control planes over three hosts",
-                    blocking=False,
-                )
+        """The Plan's own warning does not know of migrations."""
+        hosts = [name for name, nodes in self.placed.items() for node in nodes if node.is_control_plane]
+        for risk in quorum_risks(hosts):
+            yield Finding(risk, SPREAD, blocking=False)
