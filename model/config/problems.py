@@ -113,5 +113,5 @@ def pick(word: str, known: Sequence[str], otherwise: str) -> str:
     """The fix for a name that is not among the known ones."""
     guess = nearest(word, known)
     if guess and guess != word:
-        return f"did you mean {guess}?"
+        return f"did you mean {show(guess)}?"
     return f"use one of {', '.join(map(show, known))}" if 0 < len(known) <= 8 else otherwise
