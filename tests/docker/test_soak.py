@@ -1,14 +1,16 @@
 """`make soak`: seeded random edits of real clusters, with `up` killed and nodes stopped at random moments.
 
-A seed fixes the edits and the moments. What is running at such a moment depends on the machine.
+A seed fixes the edits, and each moment as a line of output and a delay. What runs just then depends on the machine.
 """
 
 import random
+import re
 import subprocess
 from contextlib import suppress
 
 import pytest
 
+from kubewright.model.changes import changes
 from kubewright.model.load import parse
 from kubewright.model.refusals import refusals
 from tests.docker import cluster
@@ -16,35 +18,59 @@ from tests.edits import random_edit
 
 pytestmark = [pytest.mark.slow, pytest.mark.soak]
 EDITS = 2
+_COMING = [" creating", " created", ": (joining|starting the cluster)", ": (joined|the API is up)"]
+_GOING = [": draining", ": (removed from etcd|Node deleted)", " deleting"]
+# What follows a node's name in the output, at each stage of an action.
+CUES = {
+    "add": _COMING,
+    "remove": _GOING,
+    "rebuild": _GOING + _COMING,
+    "restart": [": draining", ": restarting", ": back in service"],
+    "upgrade": [": draining", ": changing", ": back in service"],
+    "update": [": labels"],
+}
 
 
 def valid_edit(config, rng):
     before = parse(config, "dev")
     while True:
         after = parse(edited := random_edit(config, rng), "dev")
-        if after != before and not refusals(before, after):
+        found = {(change.action, "control" in change.node) for change in changes(before, after)}
+        # `up` refuses this pair, from the versions that the nodes really run.
+        if found and not refusals(before, after) and not {("rebuild", True), ("upgrade", True)} <= found:
             return edited
 
 
-def troubled_up(project, rng):
-    """Returns what was done to it."""
-    trouble, moment, victim = rng.choice(["kill", "kill", "interrupt", "stop"]), rng.uniform(2, 20), rng.random()
+def moment(before, config, rng):
+    """A pattern in the output, and the seconds after it. By the clock alone, late stages would never be hit."""
+    if rng.random() < 0.15:
+        return "Updating", rng.uniform(0, 10)
+    change = rng.choice(changes(before and parse(before, "dev"), parse(config, "dev")))
+    return change.node + rng.choice(CUES[change.action]), rng.choice([0, rng.uniform(0, 2), rng.uniform(0, 10)])
+
+
+def troubled_up(project, before, rng):
+    trouble, victim, more = rng.choice(["kill", "kill", "interrupt", "stop", "stop"]), rng.random(), rng.uniform(0, 25)
+    cue, delay = moment(before, project.config, rng)
+    print(f"{project.config}\n{trouble} {delay:.1f} s after {cue!r}", flush=True)
     with project.start_up() as run:
-        with suppress(subprocess.TimeoutExpired):
-            run.process.wait(moment)
-        if trouble == "stop":
-            names = sorted(cluster.docker("ps", "--format={{.Names}}").split())
-            if names:
-                trouble += f" {(name := names[int(victim * len(names))])}"
-                subprocess.run(["docker", "kill", name], capture_output=True)  # the rollout may have been quicker
+
+        def let_run(seconds):
             with suppress(subprocess.TimeoutExpired):
-                run.process.wait(5)
+                assert run.process.wait(seconds) == 0 or trouble == "stop", run.output
+
+        run.wait_until(lambda: re.search(cue, run.output), f"output matching {cue!r}", 900)
+        let_run(delay)
+        if trouble == "stop" and (names := sorted(cluster.docker("ps", "--format={{.Names}}").split())):
+            print("stopping", name := names[int(victim * len(names))], flush=True)
+            subprocess.run(["docker", "kill", name], capture_output=True)  # the rollout may have been quicker
+            let_run(more)
         if trouble == "interrupt":
             run.interrupt()
-            run.wait()
+            with suppress(subprocess.TimeoutExpired):
+                run.process.wait(more)  # Pulumi lets a step finish, and people lose patience
         run.kill()
     project.pulumi("cancel", "--yes", check=False)
-    return f"{trouble} at {moment:.1f} s"
 
 
 def assert_as_planned(project):
@@ -56,19 +82,22 @@ def assert_as_planned(project):
 @pytest.mark.parametrize("seed", range(20))
 def test_one_more_up_converges(docker, tmp_path, seed):
     rng = random.Random(seed)
-    project = cluster.dev(tmp_path, control=rng.choice([1, 3]), work=rng.choice([1, 2]))
+    control, work = rng.choice([1, 3]), rng.choice([1, 2])
+    # kubeadm takes minutes to upgrade a control plane, so few clusters start with an upgrade ahead of them.
+    project = cluster.dev(tmp_path, control, work, kubernetesVersion="1.34.0" if seed in (4, 8, 16) else "1.34.3")
     try:
-        print("creation:", troubled_up(project, rng))
+        troubled_up(project, None, rng)
         project.up("--skip-preview", "--refresh")
         with cluster.writing(project):
             for _ in range(EDITS):
                 before, project.config = project.config, valid_edit(project.config, rng)
-                print(project.config["pools"], troubled_up(project, rng))
-                choices = [project.config, before] if rng.random() < 0.6 else [before, project.config]
+                troubled_up(project, before, rng)
                 # Taking an edit back can be refused, as a second rebuild of a node can. Then it is finished instead.
-                project.config = choices[0]
-                if project.preview("--refresh", check=False).returncode:
-                    project.config = choices[1]
+                if rng.random() < 0.4:
+                    edited, project.config = project.config, before
+                    if project.preview("--refresh", check=False).returncode:
+                        project.config = edited
+                    print("taken back" if project.config is before else "refused to take back", flush=True)
                 project.up("--skip-preview", "--refresh")
                 assert_as_planned(project)
     finally:
