@@ -53,9 +53,9 @@ def history(stack: str | None) -> History:
 
 
 def config(stack: str | None) -> dict[str, Any]:
-    """With its secrets in clear."""
+    """As the program gets it: each value as text, with its secrets in clear."""
     entries = json.loads(pulumi(stack, "read the stack's config", "config", "--json", "--show-secrets"))
-    return {key: entry.get("objectValue", entry.get("value")) for key, entry in entries.items()}
+    return {key: entry.get("value", "") for key, entry in entries.items()}
 
 
 def last_job(past: History) -> Job:

@@ -62,6 +62,15 @@ def test_bad_config_a_wrong_token_and_a_missing_pulumi_are_findings(project):
     assert re.search(r"error: pools.work.memroy: .*\n  fix: did you mean memory", done.stdout)
 
 
+@pytest.mark.parametrize(("key", "named"), [("proxmoxToken", "the Proxmox API token"), ("csiToken", "csiToken:")])
+def test_a_token_that_is_given_in_parts_is_named_and_not_shown(project, key, named):
+    project.set(key, {"id": "kubewright@pve!csi", "secret": "s3cret"})
+    done = project.kubewright("doctor", check=False)
+    assert done.returncode == 1
+    assert f"error: {named} is not of the form USER@REALM!NAME=SECRET" in done.stdout
+    assert "s3cret" not in done.stdout
+
+
 @pytest.mark.parametrize("arguments", [["status"], ["ssh", "work-1"], ["inventory"], ["backup"], ["kubeconfig"]])
 def test_a_stack_with_no_cluster_gets_one_plain_line(project, arguments):
     done = project.kubewright(*arguments, check=False)

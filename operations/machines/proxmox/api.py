@@ -21,7 +21,7 @@ CA_VARIABLE = "KUBEWRIGHT_PROXMOX_CA"  # the provider has no setting for a CA, a
 CONNECTIONS = 8  # pveproxy has three workers, so more would only queue
 
 _SET_TOKEN = f"run `pulumi config set --secret kubewright:proxmoxToken`, or export {TOKEN_VARIABLE}"
-_TOKEN = re.compile(r"[!-~]+@[\w.-]+![\w.-]+=[\w-]+", re.ASCII)
+TOKEN_FORM = re.compile(r"[!-~]+@[\w.-]+![\w.-]+=[\w-]+", re.ASCII)
 
 
 class ProxmoxError(KubewrightError):
@@ -34,7 +34,7 @@ def token_from(credentials: Credentials) -> str:
     token = (credentials.proxmox_token or os.environ.get(TOKEN_VARIABLE, "")).strip()
     if not token:
         raise ProxmoxError("there is no Proxmox API token", _SET_TOKEN)
-    if not _TOKEN.fullmatch(token):
+    if not TOKEN_FORM.fullmatch(token):
         raise ProxmoxError("the Proxmox API token is not of the form USER@REALM!NAME=SECRET", _SET_TOKEN)
     hide(token.rpartition("=")[2])
     return token

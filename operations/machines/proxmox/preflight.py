@@ -15,7 +15,14 @@ from kubewright.model.plan import Node
 from kubewright.model.quorum import SPREAD, quorum_risks
 from kubewright.model.run import Job
 from kubewright.operations.machines.proxmox import guests, images, neighbours, privileges
-from kubewright.operations.machines.proxmox.api import CA_VARIABLE, CONNECTIONS, Api, ProxmoxError, tls_context
+from kubewright.operations.machines.proxmox.api import (
+    CA_VARIABLE,
+    CONNECTIONS,
+    TOKEN_FORM,
+    Api,
+    ProxmoxError,
+    tls_context,
+)
 from kubewright.operations.machines.proxmox.hardware import GIB, cards, options
 from kubewright.operations.progress import together
 from kubewright.operations.reports import Finding
@@ -222,6 +229,10 @@ class Preflight:
                 )
 
     def _csi(self, hosts: Sequence[Host]) -> Iterator[Finding]:
+        token = self.job.credentials.csi_token
+        if self.plan.addons.csi and token and not TOKEN_FORM.fullmatch(token.strip()):
+            fix = "run `pulumi config set --secret kubewright:csiToken`, or remove the key to have a token made"
+            yield Finding("csiToken: is not of the form USER@REALM!NAME=SECRET", fix)
         classes = self.plan.addons.csi.storage_classes if self.plan.addons.csi and hosts else {}
         for name, kind in classes.items():
             if not any("images" in host.storages.get(kind.storage, {}).get("content", "") for host in hosts):
