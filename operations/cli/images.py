@@ -9,6 +9,7 @@ from kubewright.model.errors import KubewrightError
 from kubewright.model.load import parse
 from kubewright.model.plan import Plan
 from kubewright.model.run import Credentials
+from kubewright.operations.cli import options
 from kubewright.operations.process import run
 from kubewright.operations.stack_files import blaming, name_for, read_config
 from kubewright.operations.stack_state import history
@@ -27,7 +28,7 @@ def command() -> None:
 
 @command.command()
 @click.argument("file", required=False, type=click.Path(path_type=Path))
-@click.option("--stack", "-s", help="The stack; by default the selected one.")
+@options.stack
 @click.option("--all", "everything", is_flag=True, help="Also delete the images that this stack names.")
 @click.option("--dry-run", is_flag=True, help="Only list them.")
 @click.option("--yes", "-y", is_flag=True, help="Do not ask.")

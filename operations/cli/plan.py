@@ -11,16 +11,17 @@ from kubewright.model.errors import ConfigError
 from kubewright.model.load import parse, warnings
 from kubewright.model.plan import Plan
 from kubewright.model.report import node_summary, node_table
+from kubewright.operations.cli import options
 from kubewright.operations.stack_files import blaming, name_for, read_config, stack_name
-
-_FILE = click.Path(path_type=Path, readable=False)
 
 
 @click.command()
-@click.argument("file", type=_FILE)
-@click.option("--from", "old_file", type=_FILE, metavar="OLD_FILE", help="Compare with an earlier version of the file.")
+@click.argument("file", type=options.FILE)
+@click.option(
+    "--from", "old_file", type=options.FILE, metavar="OLD_FILE", help="Compare with an earlier version of the file."
+)
 @click.option("--stack", "-s", metavar="NAME", help="Compare with what this stack's state says is running.")
-@click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
+@options.as_json
 @click.option("--markdown", "as_markdown", is_flag=True, help="Print Markdown, for a pull request's comment.")
 def command(file: Path, old_file: Path | None, stack: str | None, as_json: bool, as_markdown: bool) -> None:
     """Show a stack file's nodes, and what an edit would do to them.

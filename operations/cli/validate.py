@@ -6,11 +6,12 @@ import click
 
 from kubewright.model.errors import ConfigError
 from kubewright.model.load import SealedConfigError, parse, warnings
+from kubewright.operations.cli import options
 from kubewright.operations.stack_files import blaming, name_for, read_config
 
 
 @click.command()
-@click.argument("files", nargs=-1, required=True, type=click.Path(path_type=Path, readable=False))
+@click.argument("files", nargs=-1, required=True, type=options.FILE)
 def command(files: tuple[Path, ...]) -> None:
     """Check stack files, with no network, Pulumi or secret.
 
