@@ -1,12 +1,12 @@
 """Config edits on one real cluster, with a client writing through the VIP. Each test goes on from the one before."""
 
-import json
 import re
 
 import pytest
 
 from tests.docker import cluster
 from tests.docker.cluster import assert_converged, containers, kill_at, nodes
+from tests.lab import wait_for
 
 pytestmark = pytest.mark.slow
 
@@ -48,7 +48,11 @@ def memory_gib(name):
     return int(cluster.docker("inspect", "--format={{.HostConfig.Memory}}", name)) >> 30
 
 
-def test_both_pools_grow(project):
+def test_both_pools_grow_with_nothing_left_from_the_first_joins(project):
+    def secrets():
+        return project.kubectl("get", "secrets", "--namespace=kube-system", "--output=name")
+
+    wait_for(lambda: not secrets(), "no token and no uploaded certificates")
     before = containers()
     project.set("pools.control.count", 3)
     project.set("pools.work.count", 4)
@@ -215,8 +219,6 @@ def test_control_planes_shrink_to_one(project):
 
 
 def test_certificates_that_are_due_are_renewed_and_no_machine_is_replaced(project):
-    """Time cannot be moved here, so the node gets a short certificate and the state an old date."""
-
     def lasts(days):
         check = f"openssl x509 -in /etc/kubernetes/pki/apiserver.crt -checkend {days * 86400} >/dev/null; echo $?"
         return cluster.docker("exec", "dev-control-1", "sh", "-c", check) == "0"
@@ -224,17 +226,7 @@ def test_certificates_that_are_due_are_renewed_and_no_machine_is_replaced(projec
     pki = "cd /etc/kubernetes/pki && openssl x509 -in apiserver.crt -CA ca.crt -CAkey ca.key -days 30 -out short"
     cluster.docker("exec", "dev-control-1", "sh", "-c", f"{pki} && mv short apiserver.crt")
     assert not lasts(60)
-    exported = project.folder / "export.json"
-    project.pulumi("stack", "export", "--file", exported)
-    state = json.loads(exported.read_text())
-    for resource in state["deployment"]["resources"]:
-        if resource["urn"].endswith("::cluster-intent"):
-            for side in (resource["inputs"], resource["outputs"]):
-                side["stdin"] = re.sub(r'"renew_before":"[^"]+"', '"renew_before":"2020-01-01"', side["stdin"])
-        if resource["type"].endswith(":LocallySignedCert"):
-            resource["outputs"]["validityEndTime"] = "2020-01-01T00:00:00Z"
-    exported.write_text(json.dumps(state))
-    project.pulumi("stack", "import", "--file", exported)
+    project.expire_certificates()
     before, kubeconfig = containers(), project.outputs()["kubeconfig"]
 
     up(project, "--refresh")

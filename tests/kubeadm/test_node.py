@@ -149,17 +149,18 @@ def test_keys_come_and_go_and_those_added_by_hand_stay(kubeadm):
 
 
 def test_mirrors_come_and_go(kubeadm):
-    mirrored = distribution(registry_mirrors={"docker.io": ("http://192.0.2.1:9/v2/hub",)})
+    mirrored = distribution(registry_mirrors={"docker.io": ("http://192.0.2.1:9/v2/it's$(reboot)",)})
     mirrored.apply(NODE, "update", [software.mirrors(mirrored.plan)])
     pull = inside(f"timeout 3 ctr --debug images pull --hosts-dir {layout.MIRRORS} docker.io/library/a:1 2>&1")
-    assert "http://192.0.2.1:9/v2/hub/library/a/manifests/1" in pull
+    assert "http://192.0.2.1:9/v2/it's$(reboot)/library/a/manifests/1" in pull
     kubeadm.apply(NODE, "update", [software.mirrors(PLAN)])
     assert inside(f"ls {layout.MIRRORS}/*/hosts.toml") == ""
 
 
 def test_downloads_are_checked_against_their_checksums(kubeadm, tmp_path):
     architecture = inside("dpkg --print-architecture").strip()
-    release = tmp_path / f"v1.99.0/bin/linux/{architecture}"
+    folder = "it's\"$(reboot)`reboot`;{a,b}"
+    release = tmp_path / folder / f"v1.99.0/bin/linux/{architecture}"
     release.mkdir(parents=True)
     for name in ("kubeadm", "kubelet", "kubectl"):
         (release / name).write_text(name)
@@ -167,7 +168,7 @@ def test_downloads_are_checked_against_their_checksums(kubeadm, tmp_path):
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
     with http.server.ThreadingHTTPServer((PLAN.network.gateway, 0), handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        source = f"http://{PLAN.network.gateway}:{server.server_port}"
+        source = f"http://{PLAN.network.gateway}:{server.server_port}/{folder}"
         with pytest.raises(NodeError, match=r"cannot download .*v1\.98\.0"):
             kubeadm.work(NODE, "download", software.download(source, "1.98.0", "/root/bin"))
         (release / "kubelet").write_text("damaged")

@@ -3,6 +3,7 @@
 import copy
 import json
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -78,7 +79,7 @@ class Project:
 
     def up_without_steps(self):
         """Makes the machines and a whole state, for machines in which nothing runs. A preview runs no step."""
-        (idle := self.folder / ".idle/kubewright").parent.mkdir()
+        (idle := self.folder / ".idle/kubewright").parent.mkdir(exist_ok=True)
         idle.write_text("#!/bin/sh\ncat >/dev/null\n")
         idle.chmod(0o755)
         env = self.env
@@ -113,6 +114,17 @@ class Project:
         """Every file of the state store as it lies on disk, history and backups included."""
         files = sorted(path for path in self.state.rglob("*") if path.is_file())
         return "\n".join(path.read_text(errors="replace") for path in files)
+
+    def expire_certificates(self):
+        """Time cannot be moved here, so the state gets old dates. Only a refresh makes the tls provider see them."""
+        state = json.loads(self._quietly("stack", "export"))
+        for resource in state["deployment"]["resources"]:
+            if resource["urn"].endswith("::cluster-intent"):
+                for side in (resource["inputs"], resource["outputs"]):
+                    side["stdin"] = re.sub(r'"renew_before":"[^"]+"', '"renew_before":"2020-01-01"', side["stdin"])
+            if resource["type"].endswith(":LocallySignedCert"):
+                resource["outputs"]["validityEndTime"] = "2020-01-01T00:00:00Z"
+        self.pulumi("stack", "import", stdin=json.dumps(state))
 
     def lose_state(self):
         """The store and its passphrase go; a new, empty stack takes their place."""

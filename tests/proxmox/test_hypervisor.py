@@ -186,7 +186,7 @@ def test_a_bad_download_is_not_kept(pve, served, problem):
 
 
 def test_a_local_image_is_checked_and_uploaded(pve, tmp_path):
-    data, path = QCOW2 + bytes(range(256)) * 9000, tmp_path / "my image.img"
+    data, path = QCOW2 + bytes(range(256)) * 9000, tmp_path / 'it\'s "$(my)"\nimage.img'
     path.write_bytes(data)
     steps, node = worker(
         pve, LINUX, {"cluster.image": {"path": str(path), "sha256": "a" * 64}, "proxmox.hosts": ["pve2"]}

@@ -45,6 +45,7 @@ def test_linux_machines_from_first_up_to_destroy_with_the_least_privileges(lab, 
         assert (boot.addresses, boot.gateways, boot.mac) == (["192.0.2.21/24"], ["192.0.2.1"], node.mac.lower())
         assert "mtu=1400" in boot.config["net0"] and "mtu" not in boot.cidata["network-config"]
         assert boot.config["serial0"] == "socket"
+        assert [options(value)["file"] for value in boot.config.values() if "media=cdrom" in str(value)] == ["none"]
         keys = yaml.safe_load(boot.cidata["user-data"])["ssh_keys"]
         assert keys["ed25519_public"] == public_line(IDENTITY.host_key(node))
         assert project.outputs()["incarnations"][node.name] == boot.uuid
@@ -52,8 +53,10 @@ def test_linux_machines_from_first_up_to_destroy_with_the_least_privileges(lab, 
         assert SECRET not in state and "PRIVATE KEY" not in state
         assert str(tmp_path) not in json.dumps(json.loads(state)["deployment"]["resources"])
         assert not any(hypervisor(pve, config).pending(node) for node in hypervisor(pve, config).plan.nodes)
+        project.config["cluster"] |= {"cloudInit": {"timezone": "UTC"}, "image": {"url": f"{URL}?newer"}}
         with pve.down():
             project.assert_no_changes()
+        project.config = edited(project.config, {"cluster.image": config["cluster"]["image"]})
 
         pve.attach_csi_disk(node.name)
         project.destroy()
@@ -111,6 +114,10 @@ def test_only_a_new_mark_makes_the_provider_touch_a_vm(pve, tmp_path):
     assert "v1.12.7" in boot.image_url and options(boot.config["agent"])["enabled"] == "1"
     after = project.outputs()["incarnations"]
     assert [name for name in before if before[name] != after[name]] == ["lab-work-1"]
+    assert not [request.path for request in pve.requests if "/agent" in request.path]
+    # The released plugin adds `speed` to every disk in each preview, which neither plugin here does.
+    resources = json.loads(project.pulumi("stack", "export").stdout)["deployment"]["resources"]
+    assert ["disks" in each["ignoreChanges"] for each in resources if "disks" in each.get("inputs", {})] == [True] * 3
     project.assert_no_changes(refresh=True)
 
 

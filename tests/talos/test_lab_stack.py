@@ -4,8 +4,9 @@ import json
 import subprocess
 
 import pytest
+import yaml
 
-from tests.talos.bench import Bench, order
+from tests.talos.bench import DISRUPTIONS, Bench, order
 
 
 @pytest.fixture(scope="module")
@@ -54,6 +55,18 @@ def test_the_talosconfig_works_with_talosctl(bench, tmp_path):
     bench.project.kubewright("talosconfig", path := tmp_path / "talosconfig")
     done = subprocess.run(["talosctl", f"--talosconfig={path}", "version", "--json"], capture_output=True, check=True)
     assert json.loads(done.stdout)["version"]["tag"] == "v1.12.6"
+    assert yaml.safe_load(path.read_text())["contexts"]["lab"]["endpoints"] == [f"192.0.2.{n}" for n in (11, 12, 13)]
+
+
+@pytest.mark.slow
+def test_a_talosconfig_that_is_due_is_reissued_and_no_node_notices(bench, tmp_path):
+    before, events = bench.project.outputs()["talosconfig"], order(bench.journal.read(), "apply", *DISRUPTIONS)
+    bench.project.expire_certificates()
+    bench.project.up("--skip-preview", "--refresh")
+    assert bench.project.outputs()["talosconfig"] != before
+    assert order(bench.journal.read(), "apply", *DISRUPTIONS) == events
+    test_the_talosconfig_works_with_talosctl(bench, tmp_path)
+    bench.project.assert_no_changes()
 
 
 def test_a_refresh_with_a_csi_disk_attached_changes_nothing(bench):

@@ -60,7 +60,7 @@ def bootstrap_manifests(machine):
     return manifests.render(machine.config, machine.system["version"]) if machine.control_plane else {}
 
 
-# type: namespace, the aliases that Talos derives or declares, contents
+# By type: namespace, the aliases that Talos derives or declares, contents
 KINDS = {
     "MachineConfigs.config.talos.dev": ("config", ["machineconfig", "mc"], machine_configs),
     "MachineStatuses.runtime.talos.dev": ("runtime", ["machinestatus"], machine_status),
