@@ -62,14 +62,23 @@ def read_documents(text: str) -> list[Any]:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line if error.problem_mark else 0
         start = f" from line {error.context_mark.line + 1} on" if error.context_mark else ""
-        tabs = "\t" in "".join(text.split("\n")[line : line + 1])
-        fix = "indent with spaces, not tabs" if tabs else f"check the indentation, quotes and brackets{start}"
+        fix = _slip(text.split("\n")[: line + 1]) or f"check the indentation, quotes and brackets{start}"
         raise ConfigError([f"line {line + 1}: is not valid YAML ({error.problem}); {fix}"]) from None
     except (yaml.YAMLError, UnicodeError):
         raise ConfigError(["the file holds control characters; save it as plain UTF-8 text"]) from None
     if reader.problems:
         raise ConfigError(reader.problems)
     return [document for document in documents if document is not None]
+
+
+def _slip(lines: list[str]) -> str | None:
+    """What an editor or a paste did, where that explains an error on the last of these lines."""
+    if "\t" in lines[-1]:
+        return "indent with spaces, not tabs"
+    if lines[-1].lstrip().startswith("```"):
+        return "remove the lines of Markdown's code fence"
+    pasted = [number for number, line in enumerate(lines, 1) if "\xa0" in line.partition("#")[0]]
+    return f"line {pasted[-1]} has a non-breaking space: type a plain one" if pasted else None
 
 
 def _starts_document(event: Any) -> bool:

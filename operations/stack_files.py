@@ -14,7 +14,7 @@ from kubewright.model.stack_file import MAX_CHARACTERS, read_documents, read_sta
 
 def stack_name(path: Path) -> str | None:
     """`lab` for Pulumi.lab.yaml."""
-    found = re.fullmatch(r"Pulumi\.(.+)\.(?:ya?ml|json)", path.name)
+    found = re.fullmatch(r"Pulumi\.(.+)\.(?:ya?ml|json)", path.name, re.IGNORECASE)
     return found[1] if found else None
 
 

@@ -97,7 +97,9 @@ def test_plan_json_has_the_contracts_keys(write):
     }
 
 
-@pytest.mark.parametrize(("old", "new"), [("old.yaml", "Pulumi.lab.yaml"), ("Pulumi.lab.yaml", "new.yaml")])
+@pytest.mark.parametrize(
+    ("old", "new"), [("old.yaml", "Pulumi.lab.yaml"), ("Pulumi.lab.yaml", "new.yaml"), ("old.yaml", "PULUMI.lab.YAML")]
+)
 def test_two_copies_of_a_file_are_one_stack(write, old, new):
     unnamed = {"cluster.name": GONE}
     edited = write(new, unnamed | {"pools.work.count": 1, "addons.volcano": {}})

@@ -51,6 +51,8 @@ def test_a_file_reads_as_the_real_pulumi_reads_it(tmp_path):
         ("config:\n  a: {1: x, '1': y}\n", "line 2: 1 is a duplicate key"),
         ("config:\n  pools: {}\n  kubewright:pools: {}\n", "kubewright:pools: is set twice"),
         ("config:\n\ta: 1\n", "line 2: is not valid YAML"),
+        ("config:\n  a:\xa01\n  b: 2\n", "line 2 has a non-breaking space"),
+        ("```yaml\nconfig: {a: 1}\n```\n", "Markdown's code fence"),
         ("config:\n  a: [1,\n", "check the indentation, quotes and brackets"),
         ("config: {a: 1}\n---\nconfig: {a: 2}\n", "several YAML documents"),
         ("config:\nkubewright:cluster: {}\n", "kubewright:cluster: is outside `config:`"),

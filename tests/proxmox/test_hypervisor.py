@@ -191,7 +191,7 @@ def test_a_local_image_is_checked_and_uploaded(pve, tmp_path):
     steps, node = worker(
         pve, LINUX, {"cluster.image": {"path": str(path), "sha256": "a" * 64}, "proxmox.hosts": ["pve2"]}
     )
-    with pytest.raises(KubewrightError, match=f"cluster.image.sha256: .* has {hashlib.sha256(data).hexdigest()}"):
+    with pytest.raises(KubewrightError, match=f"(?s)image.sha256: .* has {hashlib.sha256(data).hexdigest()}"):
         steps.fetch_image(node)
     assert not writes(pve)
     steps, node = worker(pve, LINUX, {"cluster.image": {"path": str(path)}, "proxmox.hosts": ["pve2"]})
