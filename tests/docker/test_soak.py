@@ -18,6 +18,8 @@ from tests.edits import random_edit
 
 pytestmark = [pytest.mark.slow, pytest.mark.soak]
 EDITS = 2
+# kubeadm takes minutes to upgrade a control plane, so only these start with an upgrade ahead. The last takes it back.
+OUTDATED = (4, 8, 59)
 _COMING = [" creating", " created", ": (joining|starting the cluster)", ": (joined|the API is up)"]
 _GOING = [": draining", ": (removed from etcd|Node deleted)", " deleting"]
 # What follows a node's name in the output, at each stage of an action.
@@ -79,12 +81,11 @@ def assert_as_planned(project):
     project.kubewright("status", "--strict")
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", sorted({*range(20), *OUTDATED}))
 def test_one_more_up_converges(docker, tmp_path, seed):
     rng = random.Random(seed)
     control, work = rng.choice([1, 3]), rng.choice([1, 2])
-    # kubeadm takes minutes to upgrade a control plane, so few clusters start with an upgrade ahead of them.
-    project = cluster.dev(tmp_path, control, work, kubernetesVersion="1.34.0" if seed in (4, 8, 16) else "1.34.3")
+    project = cluster.dev(tmp_path, control, work, kubernetesVersion="1.34.0" if seed in OUTDATED else "1.34.3")
     try:
         troubled_up(project, None, rng)
         project.up("--skip-preview", "--refresh")
