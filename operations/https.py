@@ -70,7 +70,8 @@ class Client:
         except urllib3.exceptions.HTTPError as error:
             raise Unavailable(f"{urllib3.util.parse_url(url).netloc}: {_cause(error)}") from None
         answer = _decode(response.data)
-        if response.status >= 500:
+        # An API server says 429 while it fills its caches. To a POST, that is how a budget refuses an eviction.
+        if response.status >= 500 or (response.status == 429 and method != "POST"):
             # /readyz lists every check, the passing ones with "[+]".
             lines = [line for line in str(answer.get("message", answer)).splitlines() if not line.startswith("[+]")]
             raise Unavailable(f"{url} answered {response.status}: {' '.join(lines[:3])}")

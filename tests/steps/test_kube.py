@@ -1,0 +1,52 @@
+"""The steps' client, against a real API server."""
+
+import pytest
+
+from kubewright.operations.certificates import throwaway_authority
+from kubewright.operations.https import Refused, Unavailable
+from kubewright.operations.kube import Kube
+from tests.lab import wait_for
+from tests.lab.certificates import Certificates
+from tests.lab.control_plane import start_api_server, start_etcd
+
+DEFINITIONS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+
+
+@pytest.fixture(scope="module")
+def kube(lab, tmp_path_factory):
+    folder, authority = tmp_path_factory.mktemp("api"), throwaway_authority()
+    certificates = Certificates.create(folder / "pki", ca=authority.certificate, ca_key=authority.key)
+    with start_etcd(folder, port=12379, peer_port=12380) as etcd:
+        server = start_api_server(folder, certificates, [etcd.url], port=16443)
+        yield Kube(authority, [server.url], patience=0)
+        server.kill()
+
+
+def test_a_cache_that_is_still_filling_is_a_reason_to_wait(kube):
+    """After etcd has been away, that lasts a moment. With a dead conversion webhook, it lasts."""
+    schema = {"openAPIV3Schema": {"type": "object"}}
+    versions = [{"name": name, "served": True, "storage": name == "v1", "schema": schema} for name in ("v1", "v2")]
+    webhook = {"conversionReviewVersions": ["v1"], "clientConfig": {"url": "https://127.0.0.1:9"}}
+    spec = {"group": "example.org", "scope": "Cluster", "names": {"plural": "things", "kind": "Thing"}}
+    spec |= {"versions": versions, "conversion": {"strategy": "Webhook", "webhook": webhook}}
+    kube.post(DEFINITIONS, {"metadata": {"name": "things.example.org"}, "spec": spec})
+    wait_for(lambda: kube.find("/apis/example.org/v1/things?limit=1"), "the definition")
+    thing = {"apiVersion": "example.org/v1", "kind": "Thing", "metadata": {"name": "one"}}
+    kube.post("/apis/example.org/v1/things", thing)
+
+    def reason():
+        with pytest.raises(Unavailable) as caught:
+            kube.items("/apis/example.org/v2/things")
+        return str(caught.value)
+
+    wait_for(lambda: "429: storage is (re)initializing" in reason(), "the cache to start anew")
+
+
+def test_an_eviction_that_a_budget_forbids_is_refused(kube):
+    pods, metadata = "/api/v1/namespaces/default/pods", {"name": "one", "labels": {"app": "a"}}
+    kube.post(pods, {"metadata": metadata, "spec": {"containers": [{"name": "main", "image": "pause"}]}})
+    kube.patch(f"{pods}/one/status", {"status": {"phase": "Running"}})
+    budget = {"metadata": {"name": "all"}, "spec": {"minAvailable": 1, "selector": {"matchLabels": {"app": "a"}}}}
+    kube.post("/apis/policy/v1/namespaces/default/poddisruptionbudgets", budget)
+    with pytest.raises(Refused, match="429: .*disruption budget"):
+        kube.post(f"{pods}/one/eviction", {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": metadata})
