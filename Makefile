@@ -51,6 +51,7 @@ test-all: lint test-tools ## The same, with the slow tests
 	$(VENV) -m tests.lab pytest -m "not soak" $(ARGS)
 
 soak: test-tools ## Random edits and kills on real clusters
+	@$(VENV) -c 'from kubewright.tools import node_image; node_image.prepare("1.34.0")'
 	$(VENV) -m tests.lab pytest -m soak $(ARGS)
 
 bench: test-tools ## Time Kubewright beside its baselines

@@ -24,8 +24,22 @@ def make_blank(live: Live, node: Node, presence: Presence) -> None:
                 raise NotYet(f"it is {now.value}")
 
         wait(node.name, "the reset", blank, live.limits.timeout)
+    if node.name not in (*live.run.creating, *live.limits.hold):
+        _resize(live, node)
     live.hypervisor.supply(node)
     live.distribution.provision(node)
+
+
+def _resize(live: Live, node: Node) -> None:
+    """An unfinished run made the machine, perhaps for another Plan, and the rollout looks at members only."""
+    pending = live.hypervisor.pending(node)
+    if pending.live:
+        say(node.name, f"updating: {', '.join(pending.live)}")
+        live.hypervisor.update(node)
+    if pending.disruptive:
+        say(node.name, f"restarting: {', '.join(pending.disruptive)}")
+        live.hypervisor.restart(node)
+        live.reach(node)
 
 
 def _healthy_control_plane(live: Live) -> Node:

@@ -27,7 +27,7 @@ def prepare(live: Live) -> None:
             provide_image(live, node)  # now, or a dead URL would show only after the old machine is gone
     _start(live, started)
     if live.has_kubernetes and live.run.established:
-        _wake_control_plane(live, [node for node in staying if node.is_control_plane], machines)
+        _wake_control_plane(live, staying, [*rebuilding, *live.run.departing], machines)
         _resume(live, staying)
         vanished = [node for node in live.plan.nodes if node.name not in machines]
         if lost := [node.name for node in vanished if node.name not in live.run.creating]:
@@ -53,7 +53,7 @@ def _start(live: Live, nodes: list[Node]) -> None:
     together(live.reach, nodes)
 
 
-def _wake_control_plane(live: Live, control_planes: list[Node], machines: dict[str, Machine]) -> None:
+def _wake_control_plane(live: Live, staying: list[Node], leaving: list[Node], machines: dict[str, Machine]) -> None:
     """Without a quorum there is nothing to protect, and a killed restart of a sole control plane ends here."""
     try:
         live.etcd.members()
@@ -64,8 +64,15 @@ def _wake_control_plane(live: Live, control_planes: list[Node], machines: dict[s
                 "every control plane's machine is gone, and etcd with it; run `pulumi destroy`, and then "
                 "`kubewright restore` or, for an empty cluster, `pulumi up`"
             ) from None
-        asleep = [node for node in control_planes if not machines[node.name].running]
-        _start(live, asleep)
+        asleep = {node.name for node in known if not machines[node.name].running}
+        # One that is to go still votes on its own removal. It may be going because it is broken, so nothing awaits it.
+        for node in (node for node in leaving if node.name in asleep):
+            say(node.name, "powering on, since etcd has no quorum without it")
+            try:
+                live.hypervisor.start(node)
+            except KubewrightError as error:
+                say(node.name, f"stays off ({error})")
+        _start(live, [node for node in staying if node.name in asleep])
         try:
             wait("etcd", "a quorum", live.etcd.members, live.limits.timeout if asleep else live.limits.health_timeout)
         except NodeError as error:

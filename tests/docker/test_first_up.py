@@ -29,16 +29,19 @@ def test_a_strangers_container_of_the_same_name_is_refused_and_left_alone(projec
 
 
 def test_up_finishes_after_being_stopped_in_creation_bootstrap_and_join(project):
+    project.set("pools.work.memory", "3Gi")
     with project.start_up() as run:
         run.wait_until(containers, "the first container")
         run.kill()
         run.wait()
     project.pulumi("cancel", "--yes")
     kill_at(project, "starting the cluster")
+    project.unset("pools.work.memory")
     with project.start_up() as run:
         run.wait_for_output(r"dev-work-\d: joining")
         run.interrupt()
         assert run.wait() != 0
+    assert "restarting: memory 3072 -> 2048 MiB" in run.output
     project.up("--skip-preview")
     assert_converged(project, control=[1], work=[1, 2])
 

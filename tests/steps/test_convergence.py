@@ -63,7 +63,7 @@ def play(seed):
         with suppress(Killed, KubewrightError):
             world.up(edited)
         world.fuse = None
-        if world.history.established and rng.random() < 0.3:
+        for _ in range(rng.choice([0, 0, 0, 1, 1, 2, 3]) if world.history.established else 0):
             break_a_machine(world, rng)
         world.refresh()
         # Go on, or take the edit back. If the one is refused, the other must do.
@@ -73,6 +73,7 @@ def play(seed):
                 world.up(choice)
             except KubewrightError as refusal:
                 assert attempt == 0, refusal
+                assert isinstance(refusal, ConfigError) or "etcd has two members" in str(refusal), refusal
                 world.refresh()
             else:
                 config = choice
@@ -134,6 +135,30 @@ def test_neither_of_two_etcd_members_is_restarted(world):
     with pytest.raises(KubewrightError, match="while etcd has two members"):
         world.up(config)
     assert not [act for act in world.acts if act[0] == "stop"]
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [{"count": 1}, {"count": 4, "nodes": {"dev-control-2": {"absent": True}, "dev-control-3": {"generation": 2}}}],
+)
+def test_control_planes_that_are_to_go_are_started_when_etcd_needs_their_votes(world, edit):
+    world.boxes["dev-control-2"].running = world.boxes["dev-control-3"].running = False
+    world.refresh()
+    config = dev()
+    config["pools"]["control"] |= edit
+    world.up(config)
+    assert_converged(world, config)
+
+
+def test_machines_that_a_killed_run_made_get_todays_size_before_they_join():
+    world, larger = World(), dev()
+    larger["profiles"]["small"]["memory"] = "3Gi"
+    world.fuse = 10  # five machines, each made and recorded
+    with pytest.raises(Killed):
+        world.up(larger)
+    world.fuse = None
+    world.up(dev())
+    assert_converged(world, dev())
 
 
 def test_a_cluster_that_lost_every_control_plane_is_not_started_afresh(world):
