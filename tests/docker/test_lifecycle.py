@@ -234,3 +234,13 @@ def test_certificates_that_are_due_are_renewed_and_no_machine_is_replaced(projec
     assert project.outputs()["kubeconfig"] != kubeconfig
     assert containers() == before
     assert_converged(project, control=[1], work=[1, 2])
+
+
+def test_departing_control_planes_are_started_when_etcd_needs_their_votes(project):
+    project.set("pools.control.count", 3)
+    up(project)
+    cluster.docker("kill", "dev-control-2", "dev-control-3")
+    cluster.docker("restart", "dev-control-1")  # an API server that starts without etcd comes back in stages
+    project.set("pools.control.count", 1)
+    assert "dev-control-2: powering on" in up(project, "--refresh")
+    assert_converged(project, control=[1], work=[1, 2])
