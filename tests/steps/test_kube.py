@@ -48,5 +48,5 @@ def test_an_eviction_that_a_budget_forbids_is_refused(kube):
     kube.patch(f"{pods}/one/status", {"status": {"phase": "Running"}})
     budget = {"metadata": {"name": "all"}, "spec": {"minAvailable": 1, "selector": {"matchLabels": {"app": "a"}}}}
     kube.post("/apis/policy/v1/namespaces/default/poddisruptionbudgets", budget)
-    with pytest.raises(Refused, match="429: .*disruption budget"):
+    with pytest.raises(Refused, match=r"429: .*disruption budget"):
         kube.post(f"{pods}/one/eviction", {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": metadata})
