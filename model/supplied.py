@@ -86,7 +86,8 @@ def read_supplied(value: Any) -> Supplied:
     if value is None:
         return Supplied()
     try:
-        data = yaml.safe_load(value) if isinstance(value, str) else value
+        # JSON may be indented with tabs, which YAML forbids.
+        data = yaml.safe_load(value.expandtabs()) if isinstance(value, str) else value
     except yaml.YAMLError:
         data = None
     if not isinstance(data, dict):

@@ -1,3 +1,4 @@
+import json
 import subprocess
 
 import pytest
@@ -43,6 +44,7 @@ def test_talosctls_own_bundle_is_taken_whole(lab, tmp_path):
 def test_kubeadms_files_are_taken_as_far_as_they_are_given(pki):
     supplied = read_supplied(yaml.safe_dump(pki))
     assert sorted(supplied.authorities) == ["etcd", "kubernetes"]
+    assert read_supplied(json.dumps(pki, indent="\t")) == supplied
     assert supplied.service_account_key is None
     assert_signs(supplied.authorities["kubernetes"])
 
