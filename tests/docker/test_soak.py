@@ -19,7 +19,7 @@ from tests.edits import random_edit
 pytestmark = [pytest.mark.slow, pytest.mark.soak]
 EDITS = 2
 # kubeadm takes minutes to upgrade a control plane, so only these start with an upgrade ahead. The last takes it back.
-OUTDATED = (4, 8, 59)
+OUTDATED = (4, 8, 28)
 _COMING = [" creating", " created", ": (joining|starting the cluster)", ": (joined|the API is up)"]
 _GOING = [": draining", ": (removed from etcd|Node deleted)", " deleting"]
 # What follows a node's name in the output, at each stage of an action.
