@@ -53,7 +53,7 @@ class Cluster(Remembering):
         identity = ClusterIdentity(name, plan, supplied, child)
         steps = Steps(name, intent.text, identity.identity, credentials, self)
         job = steps.job({})
-        prepare = steps.step("prepare", job, [steps.intent(secret=not set(secret_keys) <= set(SECRET_KEYS))])
+        prepare = steps.step("prepare", job, [steps.intent(secret=any(key not in SECRET_KEYS for key in secret_keys))])
 
         after_prepare = ResourceOptions(parent=self, depends_on=[prepare])
         backend = backend_for(plan)(plan, identity.cluster_id, identity.identity, credentials, after_prepare)

@@ -4,7 +4,6 @@ A seed fixes the edits, and each moment as a line of output and a delay. What ru
 """
 
 import random
-import re
 import subprocess
 from contextlib import suppress
 
@@ -61,7 +60,7 @@ def troubled_up(project, before, rng):
             with suppress(subprocess.TimeoutExpired):
                 assert run.process.wait(seconds) == 0 or trouble == "stop", run.output
 
-        run.wait_until(lambda: re.search(cue, run.output), f"output matching {cue!r}", 900)
+        run.wait_for_output(cue, 900)
         let_run(delay)
         if trouble == "stop" and (names := sorted(cluster.docker("ps", "--format={{.Names}}").split())):
             print("stopping", name := names[int(victim * len(names))], flush=True)

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import re
 
 import pytest
 
@@ -191,7 +192,8 @@ def test_a_local_image_is_checked_and_uploaded(pve, tmp_path):
     steps, node = worker(
         pve, LINUX, {"cluster.image": {"path": str(path), "sha256": "a" * 64}, "proxmox.hosts": ["pve2"]}
     )
-    with pytest.raises(KubewrightError, match=f"(?s)image.sha256: .* has {hashlib.sha256(data).hexdigest()}"):
+    digest = hashlib.sha256(data).hexdigest()
+    with pytest.raises(KubewrightError, match=f"cluster.image.sha256: {re.escape(str(path))} has {digest}"):
         steps.fetch_image(node)
     assert not writes(pve)
     steps, node = worker(pve, LINUX, {"cluster.image": {"path": str(path)}, "proxmox.hosts": ["pve2"]})
