@@ -23,8 +23,7 @@ def healthy(live: Live) -> None:
         return
     together(live.await_ready, nodes)
     together(live.await_serving, live.plan.control_planes)
-    settled = [node for node in nodes if node.name not in (*live.run.creating, *live.limits.hold)]
-    together(lambda node: _require_current(live, node), settled)
+    together(lambda node: _require_current(live, node), [node for node in nodes if live.may_lag(node)])
     if vip := live.plan.network.vip:
         wait("cluster", f"the API at {vip}", lambda: live.kube.require_ready(vip), timeout)
 

@@ -24,7 +24,7 @@ def make_blank(live: Live, node: Node, presence: Presence) -> None:
                 raise NotYet(f"it is {now.value}")
 
         wait(node.name, "the reset", blank, live.limits.timeout)
-    if node.name not in (*live.run.creating, *live.limits.hold):
+    if live.may_lag(node):
         _resize(live, node)
     live.hypervisor.supply(node)
     live.distribution.provision(node)
@@ -37,9 +37,7 @@ def _resize(live: Live, node: Node) -> None:
         say(node.name, f"updating: {', '.join(pending.live)}")
         live.hypervisor.update(node)
     if pending.disruptive:
-        say(node.name, f"restarting: {', '.join(pending.disruptive)}")
-        live.hypervisor.restart(node)
-        live.reach(node)
+        live.restart(node, pending.disruptive)
 
 
 def _healthy_control_plane(live: Live) -> Node:

@@ -13,7 +13,7 @@ from kubewright.operations.https import Json
 from kubewright.operations.kube import Kube
 from kubewright.operations.machines import hypervisor_for
 from kubewright.operations.machines.base import Hypervisor
-from kubewright.operations.progress import NotYet, hide, together, wait
+from kubewright.operations.progress import NotYet, hide, say, together, wait
 
 
 def member_of(node: Node, members: list[Member]) -> Member | None:
@@ -56,6 +56,10 @@ class Live:
         running = {name for name, machine in self.hypervisor.inventory().items() if machine.running}
         return {node.name for node in (*self.plan.nodes, *self.run.departing)} - running
 
+    def may_lag(self, node: Node) -> bool:
+        """Whether the machine may have been made for another Plan, and this run is to bring it to this one."""
+        return node.name not in (*self.run.creating, *self.limits.hold)
+
     def unready(self, found: Json | None) -> str:
         """Why a Node is not Ready, or nothing if it is."""
         if not found:
@@ -80,6 +84,12 @@ class Live:
             return wait(node.name, "the machine", answer, self.limits.timeout)
         except NodeError as error:
             raise NodeError(node.name, error.stage, error.problem, self.hypervisor.console(node)) from None
+
+    def restart(self, node: Node, reasons: Sequence[str]) -> None:
+        """Give the machine what needs a power cycle, and wait for it. Any gate and drain are the caller's."""
+        say(node.name, f"restarting: {', '.join(reasons)}")
+        self.hypervisor.restart(node)
+        self.reach(node)
 
     def explained(self, node: Node, error: NodeError) -> NodeError:
         return NodeError(node.name, error.stage, error.problem, error.log or self.distribution.logs(node))

@@ -121,9 +121,7 @@ def _disrupt(live: Live, batch: list[Node], work: dict[str, _Work]) -> None:
 
 def _change(live: Live, node: Node, work: _Work) -> None:
     if work.machine.disruptive:
-        say(node.name, f"restarting: {', '.join(work.machine.disruptive)}")
-        live.hypervisor.restart(node)
-        live.reach(node)
+        live.restart(node, work.machine.disruptive)
     if work.system.disruptive:
         if work.machine.disruptive and live.has_kubernetes and node.is_control_plane:
             live.await_serving(node)
