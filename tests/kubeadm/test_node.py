@@ -149,17 +149,17 @@ def test_keys_come_and_go_and_those_added_by_hand_stay(kubeadm):
 
 
 def test_mirrors_come_and_go(kubeadm):
-    mirrored = distribution(registry_mirrors={"docker.io": ("http://192.0.2.1:9/v2/it's$(reboot)",)})
+    mirrored = distribution(registry_mirrors={"docker.io": ("http://192.0.2.1:9/v2/it's$(id)",)})
     mirrored.apply(NODE, "update", [software.mirrors(mirrored.plan)])
     pull = inside(f"timeout 3 ctr --debug images pull --hosts-dir {layout.MIRRORS} docker.io/library/a:1 2>&1")
-    assert "http://192.0.2.1:9/v2/it's$(reboot)/library/a/manifests/1" in pull
+    assert "http://192.0.2.1:9/v2/it's$(id)/library/a/manifests/1" in pull
     kubeadm.apply(NODE, "update", [software.mirrors(PLAN)])
     assert inside(f"ls {layout.MIRRORS}/*/hosts.toml") == ""
 
 
 def test_downloads_are_checked_against_their_checksums(kubeadm, tmp_path):
     architecture = inside("dpkg --print-architecture").strip()
-    folder = "it's\"$(reboot)`reboot`;{a,b}"
+    folder = "it's\"$(id)`id`;{a,b}"
     release = tmp_path / folder / f"v1.99.0/bin/linux/{architecture}"
     release.mkdir(parents=True)
     for name in ("kubeadm", "kubelet", "kubectl"):
