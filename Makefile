@@ -13,6 +13,9 @@ YES = $$([ '$(STACK)' != dev ] && [ -t 0 ] && [ -t 1 ] || echo --yes)
 # mypy cannot follow the package-dir mapping in pyproject.toml, so it gets the layout of the wheel in symlinks.
 TYPED := .mypy_cache/source
 
+# Two workers, each in a lab of its own, since tests take fixed addresses. tests/conftest.py divides the tests.
+IN_LANES := $(VENV) -m tests.lab pytest --dist loadgroup --tx '2*popen//python=python -m tests.lab python'
+
 .PHONY: help setup up kubeconfig destroy lint mypy test test-all soak bench test-tools
 .NOTPARALLEL:
 
@@ -45,10 +48,10 @@ mypy: $(INSTALLED) ## Type-check FILES (default: all source)
 		$(if $(filter file,$(origin FILES)),,--follow-imports silent) $(addprefix kubewright/,$(FILES))
 
 test: lint test-tools ## Install what the tests need, lint, and run all but the slow tests
-	$(VENV) -m tests.lab pytest -m "not slow" $(ARGS)
+	$(IN_LANES) -m "not slow" $(ARGS)
 
 test-all: lint test-tools ## The same, with the slow tests
-	$(VENV) -m tests.lab pytest -m "not soak" $(ARGS)
+	$(IN_LANES) -m "not soak" $(ARGS)
 
 soak: test-tools ## Random edits and kills on real clusters
 	@$(VENV) -c 'from kubewright.tools import node_image; node_image.prepare("1.34.0")'

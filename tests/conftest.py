@@ -12,6 +12,14 @@ def pytest_report_header():
     return [environment.describe(), f"lab: {place}"]
 
 
+@pytest.hookimpl(tryfirst=True)  # xdist reads the marks in the same hook
+def pytest_collection_modifyitems(items):
+    """Live clusters take turns anyway, so one worker has them all. Each worker keeps the tests' order."""
+    modules = {item.path for item in items if "live" in item.fixturenames}
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group("live" if item.path in modules else "rest"))
+
+
 @pytest.fixture(scope="session")
 def lab():
     try:

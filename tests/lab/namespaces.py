@@ -14,6 +14,8 @@ from kubewright.tools.setup import environment
 
 # On the lab's private /run, so that no inherited variable can pass for it.
 MARKER = Path("/run/kubewright-lab")
+# For what Pulumi's plugins never remove: their sockets, and the Kubernetes provider's copy of the kubeconfig.
+SCRATCH = Path("/run/tmp")
 
 CLONE_NEWNS, CLONE_NEWUSER, CLONE_NEWPID, CLONE_NEWNET = 0x20000, 0x10000000, 0x20000000, 0x40000000
 PR_SET_PDEATHSIG = 1
@@ -86,6 +88,7 @@ def _furnish():
         sys.exit("The lab cannot mount its own /proc, /run and /sys. Run it as root.")
     with socket.socket() as any_socket:
         fcntl.ioctl(any_socket, SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", IFF_UP))
+    SCRATCH.mkdir()
     MARKER.touch()
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import yaml
 
-from tests.lab.namespaces import require_lab
+from tests.lab.namespaces import SCRATCH, require_lab
 from tests.lab.processes import Daemon, kubectl, tail
 
 PREFIX = "kubewright:"
@@ -37,6 +37,7 @@ class Project:
             "PULUMI_STACK": stack,
             "KUBEWRIGHT_BACKUP_PASSPHRASE": "another one, for backups",
             "NO_COLOR": "1",
+            "TMPDIR": str(SCRATCH),
         }
         self._log = self.folder / "pulumi.log"
         self._log.touch()
