@@ -11,6 +11,7 @@ from pathlib import Path
 
 import yaml
 
+from kubewright.tools.setup.store import NO_SIDECARS
 from tests.lab.namespaces import SCRATCH, require_lab
 from tests.lab.processes import Daemon, kubectl, tail
 
@@ -32,7 +33,7 @@ class Project:
         (self.folder / "Pulumi.yaml").write_text(yaml.safe_dump({"name": name, "runtime": "python"}))
         (self.folder / "__main__.py").write_text(program or PROGRAM)
         self.env = os.environ | {
-            "PULUMI_BACKEND_URL": f"file://{self.state}",
+            "PULUMI_BACKEND_URL": f"file://{self.state}{NO_SIDECARS}",
             "PULUMI_CONFIG_PASSPHRASE": "a passphrase for tests",
             "PULUMI_STACK": stack,
             "KUBEWRIGHT_BACKUP_PASSPHRASE": "another one, for backups",

@@ -1,6 +1,8 @@
 """The state store, the passphrase and `activate`."""
 
 import os
+import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -59,6 +61,38 @@ def test_a_salt_from_another_checkout_is_replaced_unless_it_guards_secrets(tmp_p
     assert (third / "Pulumi.dev.yaml").read_text() == with_secret
 
 
+def test_a_new_store_has_no_sidecar_that_a_kill_could_leave_empty(tmp_path, engine):
+    project = checkout(tmp_path / "new")
+    stack.select(project, "dev")
+    assert Store(project).holds("dev")
+    assert not list(project.rglob("*.attrs"))
+    assert engine(project, "stack", "--show-name").stdout.strip() == "dev"
+
+
+def test_a_store_with_sidecars_keeps_its_selected_stack_and_survives_an_empty_one(tmp_path, engine, monkeypatch):
+    project = checkout(tmp_path / "old")
+    Store(project).create()
+    released = {"PULUMI_BACKEND_URL": f"file://{project}/.kubewright/state"}
+    env = os.environ | environment.shell(project) | released
+    subprocess.run(["pulumi", "stack", "init", "dev"], cwd=project, env=env, check=True)
+    state = engine(project, "stack", "export").stdout
+
+    (sidecar,) = project.rglob("dev.json.attrs")
+    sidecar.write_text("")
+    with pytest.raises(subprocess.CalledProcessError) as failed:
+        engine(project, "stack", "export")
+    row = next(line for line in (CHECKOUT / "docs/troubleshooting.md").read_text().splitlines() if ".attrs" in line)
+    symptom, *_, remedy = re.findall("`(.+?)`", row)
+    assert symptom in failed.value.stderr
+    subprocess.run(shlex.split(remedy), cwd=project, check=True)
+    assert engine(project, "stack", "export").stdout == state
+
+    monkeypatch.setenv("PULUMI_BACKEND_URL", released["PULUMI_BACKEND_URL"])
+    monkeypatch.setenv("KUBEWRIGHT_PROJECT", str(project))
+    shutil.rmtree(project)
+    assert Store(tmp_path / "next").is_local
+
+
 def test_the_passphrase_is_private_stable_and_out_of_git(tmp_path):
     subprocess.run(["git", "init", "--quiet", tmp_path], check=True)
     store = Store(tmp_path)
@@ -112,5 +146,5 @@ def test_activate_takes_over_from_another_checkout(tmp_path, shell, script):
     pulumi, kubewright, backend, kubeconfig = lines.splitlines()
     assert Path(pulumi) == layout.bin_folder() / "pulumi"
     assert Path(kubewright).samefile(Path(sys.prefix, "bin", "kubewright"))
-    assert backend == f"file://{folder}/.kubewright/state"
+    assert backend == f"file://{folder}/.kubewright/state?metadata=skip"
     assert kubeconfig == f"{folder}/.kubewright/kubeconfig"

@@ -36,7 +36,7 @@ def test_the_wheel_holds_every_source_and_data_file_and_runs_set_up(tmp_path):
     env = {"PYTHONPATH": str(installed), "HOME": str(tmp_path)}
     shown = subprocess.check_output([sys.executable, "-c", script, "setup", "--env"], cwd=tmp_path, env=env, text=True)
     assert shown.startswith(f"{installed}/kubewright/tools/go ")
-    assert f"export PULUMI_BACKEND_URL=file://{tmp_path}/.kubewright/state" in shown
+    assert f"export PULUMI_BACKEND_URL='file://{tmp_path}/.kubewright/state?metadata=skip'" in shown
 
 
 def test_every_dependency_is_pinned_to_a_version_that_it_allows():

@@ -14,6 +14,8 @@ PASSPHRASE = "PULUMI_CONFIG_PASSPHRASE"
 PASSPHRASE_FILE = "PULUMI_CONFIG_PASSPHRASE_FILE"
 # Names the project that a shell was last activated for. Its settings are not the user's own.
 ACTIVE = "KUBEWRIGHT_PROJECT"
+# Otherwise Pulumi rewrites a NAME.attrs in place with each checkpoint, and cannot read a stack whose `up` died there.
+NO_SIDECARS = "?metadata=skip"
 
 
 def write_private(path: Path, text: str) -> None:
@@ -31,11 +33,14 @@ class Store:
         self._passphrase = self.folder / "passphrase"
 
     def _defaults(self) -> dict[str, str]:
-        return {BACKEND: f"file://{self._state}", PASSPHRASE_FILE: str(self._passphrase)}
+        # A store that was made with sidecars keeps its URL, since Pulumi remembers the selected stack by URL.
+        query = "" if os.path.exists(self._state / ".pulumi/meta.yaml.attrs") else NO_SIDECARS
+        return {BACKEND: f"file://{self._state}{query}", PASSPHRASE_FILE: str(self._passphrase)}
 
     def _users_own(self, name: str) -> bool:
         stores = (self, Store(Path(os.environ.get(ACTIVE, self.project))))
-        return os.environ.get(name, "") not in ("", *(store._defaults()[name] for store in stores))
+        ours = (store._defaults()[name].removesuffix(NO_SIDECARS) for store in stores)
+        return os.environ.get(name, "").removesuffix(NO_SIDECARS) not in ("", *ours)
 
     def _named_backend(self) -> str | None:
         try:
