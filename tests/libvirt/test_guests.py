@@ -1,4 +1,4 @@
-"""The whole program, on virtual machines that boot Debian. Without KVM each boot takes about a minute."""
+"""The whole program, on virtual machines that boot Debian. Without KVM each boot takes a minute or two."""
 
 import subprocess
 
@@ -11,10 +11,16 @@ from kubewright.tools.node_image.kubernetes import BUSYBOX_IMAGE
 from tests.lab import Project, wait_for
 from tests.libvirt.stacks import config
 
-pytestmark = pytest.mark.usefixtures("live")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("live")]
 
 KUBERNETES = "1.34.3"
 NODE = "lab-work-1"
+# Emulated, a control plane spends its time on probes, loses its leases, restarts, and so falls further behind.
+PATIENCE = {
+    "path": "/etc/systemd/system/kubelet.service.d/90-emulated.conf",
+    "content": "[Service]\nExecStartPre=-/bin/sh -c \"sed -i -e 's/leader-elect=true/leader-elect=false/' "
+    "-e 's/periodSeconds: .*/periodSeconds: 60/' /etc/kubernetes/manifests/*.yaml\"\n",
+}
 
 
 class Login:
@@ -63,7 +69,6 @@ def test_a_bare_machine_boots(host, login, tmp_path):
     assert_destroy_leaves_only_the_image(project, host)
 
 
-@pytest.mark.slow
 def test_more_cpu_memory_and_disk_keep_the_files(host, login, tmp_path):
     project = bare_machine(host, login, tmp_path)
     project.up("--skip-preview")
@@ -83,12 +88,12 @@ def test_more_cpu_memory_and_disk_keep_the_files(host, login, tmp_path):
     project.assert_no_changes(refresh=True)
 
 
-@pytest.mark.slow
 def test_a_control_plane_and_a_worker_become_ready_and_run_a_pod(host, tmp_path):
     image = vm_image.disk(KUBERNETES)
     sections = config(host.uri, image, memory="2Gi", disk="6Gi")
     sections["cluster"] |= {"distribution": "kubeadm", "kubernetesVersion": KUBERNETES}
     sections["cluster"]["image"]["preinstalled"] = True
+    sections["cluster"]["cloudInit"] = {"write_files": [PATIENCE]}
     sections["network"]["cni"] = "bridge"
     control = {"role": "control-plane", "cpu": 2, "firstAddress": "192.0.2.11"}
     sections["pools"]["control"] = sections["pools"]["work"] | control
