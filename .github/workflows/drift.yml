@@ -35,7 +35,6 @@ jobs:
           kubewright setup --stack "$STACK"
           eval "$(kubewright setup --env)"
           export TMPDIR="$RUNNER_TEMP" # emptied after the job: the Kubernetes provider leaves a kubeconfig here
-          export TMPDIR="$RUNNER_TEMP" # emptied after the job: the Kubernetes provider leaves a kubeconfig here
           failed=0
           {
             kubewright status --stack "$STACK" --strict || failed=1
