@@ -1,12 +1,12 @@
 """The machines of one pool, on any back end."""
 
-import asyncio
 from collections.abc import Sequence
 
 from pulumi import ComponentResource, Output, Resource, ResourceOptions
 from pulumi.resource_hooks import ResourceHook, ResourceHookArgs, ResourceHookBinding
 
 from kubewright.components.machines.base import Backend
+from kubewright.components.threads import in_thread
 from kubewright.model.plan import Node
 
 
@@ -16,7 +16,7 @@ def _claim(node: Node, job: Output[str]) -> ResourceHookBinding:
 
         text = await job.future()
         assert text is not None, "hooks run only in `up`, where the identity is known"
-        await asyncio.to_thread(claim_machine, text, node)
+        await in_thread(claim_machine, text, node)
 
     return ResourceHookBinding(before_create=[ResourceHook(f"claim-{node.name}", claim)])
 

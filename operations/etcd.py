@@ -24,6 +24,10 @@ class Member:
         return self.name or self.address
 
 
+class NoQuorum(Unavailable):
+    """etcd itself says so, or most of its members are down. A member that we merely cannot reach is not this."""
+
+
 def _url(address: str, path: str) -> str:
     return f"https://[{address}]:2379{path}" if ":" in address else f"https://{address}:2379{path}"
 

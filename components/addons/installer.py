@@ -1,6 +1,5 @@
 """Declares releases and objects in one cluster, with the options that every add-on needs."""
 
-import asyncio
 import json
 from collections.abc import Callable, Sequence
 
@@ -12,6 +11,7 @@ from pulumi_kubernetes.helm.v3 import Release, RepositoryOptsArgs
 from kubewright.components.addons import preconditions
 from kubewright.components.addons.sources import Source
 from kubewright.components.addons.values import Values, merge, nulls
+from kubewright.components.threads import in_thread
 from kubewright.model.plan import Chart
 
 SYSTEM_NAMESPACES = ("default", "kube-node-lease", "kube-public", "kube-system")
@@ -144,7 +144,7 @@ class Installer:
     def _hook(self, name: str, act: Callable[[preconditions.Api, ResourceHookArgs], None]) -> ResourceHookBinding:
         async def run(args: ResourceHookArgs) -> None:
             api = preconditions.Api(await self._kubeconfig.future() or "")
-            await asyncio.to_thread(act, api, args)
+            await in_thread(act, api, args)
 
         hook = ResourceHook(f"{self._prefix}-{name}", run)
         return ResourceHookBinding(before_create=[hook], before_update=[hook])

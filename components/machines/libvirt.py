@@ -1,6 +1,5 @@
 """Machines on libvirt. Its provider is deprecated upstream, so no other module imports it."""
 
-import asyncio
 from collections.abc import Callable
 from functools import partial
 from typing import Any, cast
@@ -10,6 +9,7 @@ import pulumi_libvirt as libvirt
 from pulumi import Output, ResourceHook, ResourceHookArgs, ResourceHookBinding, ResourceOptions
 
 from kubewright.components.machines.base import Backend
+from kubewright.components.threads import in_thread
 from kubewright.model import cloud_init
 from kubewright.model.errors import KubewrightError
 from kubewright.model.identity import Identity, Mark
@@ -34,7 +34,7 @@ def _during_up(question: Callable[[], str], fallback: str) -> Output[str]:
 
     async def ask() -> str:
         try:
-            return await asyncio.to_thread(question)
+            return await in_thread(question)
         except KubewrightError:
             return fallback  # existing machines need no answer, and the claim of a new one reports the same error
 
@@ -48,7 +48,7 @@ def _tied(value: Output[str], *resources: pulumi.Resource) -> Output[str]:
 
 def _vacating(name: str, vacate: Callable[[str], None]) -> ResourceHook:
     async def hook(args: ResourceHookArgs) -> None:
-        await asyncio.to_thread(vacate, (args.new_inputs or {})["name"])
+        await in_thread(vacate, (args.new_inputs or {})["name"])
 
     return ResourceHook(name, hook)
 

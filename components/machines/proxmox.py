@@ -1,6 +1,5 @@
 """VMs on Proxmox VE. The provider makes and deletes them; every change in between is the rollout's."""
 
-import asyncio
 import inspect
 from collections import defaultdict
 from functools import cached_property
@@ -11,6 +10,7 @@ from pulumi_command import local
 
 from kubewright.components.machines.base import Backend
 from kubewright.components.machines.proxmox_csi import csi_identity
+from kubewright.components.threads import in_thread
 from kubewright.model.identity import Identity, Mark
 from kubewright.model.plan import Node, Plan, Proxmox
 from kubewright.model.run import Credentials
@@ -210,10 +210,10 @@ class ProxmoxBackend(Backend):
     async def _upload_seed(self, args: ResourceHookArgs) -> None:
         node, identity = self.plan.node(args.name), await self.identity.future()
         assert node and identity
-        await asyncio.to_thread(seeds.upload, self.api, self.plan, node, identity)
+        await in_thread(seeds.upload, self.api, self.plan, node, identity)
 
     async def _discard_seed(self, args: ResourceHookArgs) -> None:
         """No hook runs after a failed create. The next try uploads over that seed, and discards it."""
         node, identity = self.plan.node(args.name), await self.identity.future()
         assert node and node.host and identity
-        await asyncio.to_thread(seeds.discard, self.api, node.host, identity.mark(node))
+        await in_thread(seeds.discard, self.api, node.host, identity.mark(node))

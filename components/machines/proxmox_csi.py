@@ -1,10 +1,9 @@
 """A Proxmox user and token for the CSI driver, with the driver's privileges and no others."""
 
-import asyncio
-
 import pulumi_proxmoxve as pve
 from pulumi import Output, ResourceHook, ResourceHookArgs, ResourceHookBinding, ResourceOptions
 
+from kubewright.components.threads import in_thread
 from kubewright.operations.machines.proxmox.api import Api, ProxmoxError, segment
 from kubewright.operations.machines.proxmox.privileges import CSI_DRIVER
 
@@ -18,12 +17,12 @@ def csi_identity(name: str, cluster_id: Output[str], api: Api, opts: ResourceOpt
         async def clear(args: ResourceHookArgs) -> None:
             inputs = {key: segment(value) for key, value in (args.new_inputs or {}).items() if isinstance(value, str)}
             try:
-                await asyncio.to_thread(api.get, path.format(**inputs))
+                await in_thread(api.get, path.format(**inputs))
             except ProxmoxError as error:
                 if error.status == 500:  # which is how Proxmox says that there is none
                     return
                 raise
-            await asyncio.to_thread(api.call, "DELETE", path.format(**inputs))
+            await in_thread(api.call, "DELETE", path.format(**inputs))
 
         hooks = ResourceHookBinding(before_create=[ResourceHook(f"{name}-clear-csi-{kind}", clear)])
         return opts.merge(ResourceOptions(hooks=hooks, delete_before_replace=True))

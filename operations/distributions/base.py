@@ -11,6 +11,7 @@ from pathlib import Path
 
 from kubewright.model.plan import Node
 from kubewright.model.run import Job
+from kubewright.operations.etcd import Etcd
 from kubewright.operations.reports import Finding, Pending
 
 
@@ -34,6 +35,13 @@ class Distribution(ABC):
     def findings(self) -> list[Finding]:
         """What is wrong with the Plan or the tools, as far as that shows before any machine exists."""
         return []
+
+    def etcd(self, addresses: Sequence[str]) -> Etcd:
+        """The way to etcd on the control planes at these addresses."""
+        return Etcd(self.job.identity.etcd, addresses)
+
+    def check_successor(self, node: Node, predecessor: Node) -> None:  # noqa: B027
+        """Raise if a new machine for the node could not join, as far as that shows while the old one still serves."""
 
     def announce_image(self, node: Node) -> None:  # noqa: B027
         """Make sure that the URL of the node's image will answer."""
@@ -68,6 +76,15 @@ class Distribution(ABC):
     @abstractmethod
     def upgrade(self, node: Node) -> None:
         """Apply the disruptive differences to a drained node. Returns once the node is back from any reboot."""
+
+    def ailment(self, node: Node) -> str:
+        """Which of a member's own services does not run well with its present configuration, or nothing if all do.
+
+        Those are the container runtime and the kubelet, and on a control plane the API server, the controller manager
+        and the scheduler. One that has yet to restart for a change counts, and so does a node that does not answer.
+        Asks once, within seconds.
+        """
+        return ""
 
     def step_aside(self, node: Node) -> None:  # noqa: B027
         """Hand the API address to another control plane, before this one is disrupted or removed."""

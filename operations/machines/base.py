@@ -71,7 +71,13 @@ class Hypervisor(ABC):
 
     @abstractmethod
     def start(self, node: Node) -> None:
-        """Power on, unless it runs."""
+        """Power on, unless it runs. What the node's record differs in is corrected first."""
+
+    def require_free(self, node: Node, deleting: bool) -> None:  # noqa: B027
+        """Raise if the machine could not be restarted as the node wants it, or deleted. Asked before each drain.
+
+        An obstacle that passes by itself, such as a backup's lock, is waited out.
+        """
 
     def supply(self, node: Node) -> None:  # noqa: B027
         """Hand the machine its Kubernetes version's files, on back ends whose machines cannot download them."""

@@ -46,7 +46,7 @@ class Live:
 
     @cached_property
     def etcd(self) -> Etcd:
-        return Etcd(self.job.identity.etcd, [node.address for node in self.control_planes])
+        return self.distribution.etcd([node.address for node in self.control_planes])
 
     def etcd_members(self) -> list[Member]:
         return wait("etcd", "a quorum", self.etcd.members, self.limits.health_timeout)
