@@ -1,9 +1,10 @@
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack, nullcontext, suppress
 
 import pytest
 
 import tests.lab
 from kubewright.tools.setup import environment
+from tests.lab import network
 from tests.lab.namespaces import MARKER
 
 
@@ -18,6 +19,19 @@ def pytest_collection_modifyitems(items):
     modules = {item.path for item in items if "live" in item.fixturenames}
     for item in items:
         item.add_marker(pytest.mark.xdist_group("live" if item.path in modules else "rest"))
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _leaves_nothing_behind(request):
+    if not MARKER.exists():
+        yield
+        return
+    differences = network.watch()
+    yield
+    with suppress(AssertionError):  # the kernel removes a dead namespace's links in its own time
+        tests.lab.wait_for(lambda: not differences(), "the network to be as it was", 5)
+    if left := differences():
+        pytest.fail("\n  ".join([f"{request.path.name} left the lab's network changed:", *left]), pytrace=False)
 
 
 @pytest.fixture(scope="session")

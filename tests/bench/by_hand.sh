@@ -16,6 +16,8 @@ machine() {
     until on "$1" 'ctr version' 2>/dev/null; do sleep 0.2; done
     on "$1" "$(
         cat <<EOF
+echo 1 >/proc/sys/net/ipv4/ip_forward
+for file in /proc/sys/net/bridge/bridge-nf-call-ip*; do [ ! -e \$file ] || echo 1 >\$file; done
 cd /opt/kubewright/kubernetes/*/
 ln -sf \$PWD/bin/* /usr/local/bin/
 for archive in images/all/*.tar $([ "$1" -gt 20 ] || echo 'images/control-plane/*.tar'); do

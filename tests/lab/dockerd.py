@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from kubewright.tools.setup import cache
+from tests.lab import network
 from tests.lab.lock import live
 from tests.lab.namespaces import require_lab
 from tests.lab.processes import Daemon
@@ -23,7 +24,7 @@ def docker():
         if _answers():
             yield HOST
             return
-        with _start() as daemon:
+        with network.firewall(), _start() as daemon:
             daemon.wait_until(_answers, "Docker to answer", 120)
             _clean()
             try:
@@ -32,6 +33,7 @@ def docker():
                 _clean()
                 daemon.stop(grace=30)
                 _remove_cgroups()
+                subprocess.run(["ip", "link", "delete", "docker0"], check=True)
 
 
 def _start():

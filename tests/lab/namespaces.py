@@ -11,6 +11,7 @@ import sys
 from pathlib import Path
 
 from kubewright.tools.setup import environment
+from tests.lab import network
 
 # On the lab's private /run, so that no inherited variable can pass for it.
 MARKER = Path("/run/kubewright-lab")
@@ -86,6 +87,7 @@ def _environment():
 def _furnish():
     if subprocess.run(["sh", "-ec", MOUNTS], check=False).returncode:
         sys.exit("The lab cannot mount its own /proc, /run and /sys. Run it as root.")
+    network.configure()
     with socket.socket() as any_socket:
         fcntl.ioctl(any_socket, SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", IFF_UP))
     SCRATCH.mkdir()

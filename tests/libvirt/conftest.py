@@ -4,7 +4,7 @@ from tests.libvirt.daemon import Libvirtd
 from tests.libvirt.stacks import idle_image
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def _libvirtd(lab, tmp_path_factory):
     with Libvirtd(tmp_path_factory.mktemp("libvirtd")) as daemon:
         yield daemon

@@ -4,10 +4,11 @@ import os
 import shutil
 import subprocess
 import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 from xml.etree import ElementTree
 
-from tests.lab import Daemon, require_lab
+from tests.lab import Daemon, network, require_lab
 
 # The lab has no cgroups of its own, and no security module.
 QEMU_CONF = """
@@ -43,6 +44,8 @@ class Libvirtd:
         self.uri = f"qemu+unix:///system?socket={self.socket}"
         self.pool_folder = self.folder / "var/lib/images/kubewright"
         command = ["unshare", "--mount", "sh", "-ec", START, "sh", self.folder, self._sockets]
+        self._firewall = ExitStack()
+        self._firewall.enter_context(network.firewall())
         self._daemon = Daemon(command, self.folder / "libvirtd.log", env=os.environ | {"HOME": str(self.folder)})
         self._daemon.wait_until(lambda: self.socket.exists() and self.virsh("uri", check=False), "libvirtd to answer")
 
@@ -54,6 +57,7 @@ class Libvirtd:
             self.clear()
         finally:
             self._daemon.kill()
+            self._firewall.close()
             shutil.rmtree(self._sockets, ignore_errors=True)
 
     def virsh(self, *words, stdin=None, check=True):
