@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from kubewright.model import charts
 from kubewright.model.config.problems import SEALED
 from kubewright.model.config.stack import read_config
 from kubewright.model.errors import ConfigError
@@ -23,7 +24,8 @@ class SealedConfigError(ConfigError):
 def parse(config: Mapping[str, Any], stack: str, previous: Plan | None = None) -> Plan:
     """The Plan for a stack's config, keyed by full names such as `kubewright:cluster`.
 
-    Nodes keep their hosts from `previous`, and held nodes their whole record. Raises ConfigError with every problem.
+    From `previous`, nodes keep their hosts, held nodes their whole record, and built-in charts their versions.
+    Raises ConfigError with every problem.
     """
     sound, problems = read_config(config)
     draft = Draft(sound, stack, previous)
@@ -81,6 +83,7 @@ def warnings(plan: Plan) -> list[str]:
         )
     if plan.distribution != "talos" and any(n.image and n.image.url and not n.image.sha256 for n in plan.nodes):
         found.append("cluster.image.sha256: is not set, so the download is not verified; add the checksum")
+    found += charts.unsupported(plan)
     if plan.rollout.hold:
         found.append(f"rollout.hold: no change reaches {some(plan.rollout.hold)}; release them when you are done")
     if standing := [node.name for node in plan.nodes if node.name in plan.rollout.allow_data_loss]:

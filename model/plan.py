@@ -178,6 +178,10 @@ class Cilium(Chart):
     gateway_api: bool = False
     gateway_crds: str | None = None  # a URL or path, in place of the pinned release
 
+    @property
+    def replaces_kube_proxy(self) -> bool:
+        return self.values.get("kubeProxyReplacement") not in (False, "false")
+
 
 class StorageClass(Frozen):
     storage: str
@@ -250,6 +254,10 @@ class Plan(Frozen):
     @property
     def workers(self) -> tuple[Node, ...]:
         return tuple(node for node in self.nodes if not node.is_control_plane)
+
+    @property
+    def has_kube_proxy(self) -> bool:
+        return not (self.addons.cilium and self.addons.cilium.replaces_kube_proxy)
 
     def node(self, name: str) -> Node | None:
         return next((node for node in self.nodes if node.name == name), None)

@@ -42,6 +42,7 @@ Quantity = Annotated[str, Kind("quantity", lambda value: _QUANTITY(str(value)), 
 _REPO = "The chart repository, or a mirror of it: `https://` or `oci://`."
 _CHART = "The chart's name there, or an `oci://` reference, or a local path that starts with `./`."
 _VERSION = "The chart's exact version."
+_OWN_VERSION = f"{_VERSION} The default is for a first install: without this key, a stack keeps the version it has."
 _NAMESPACE = "The release's namespace."
 
 
@@ -78,7 +79,7 @@ class OwnChart(ChartConfig):
 class CiliumConfig(OwnChart):
     repo: Repo = Field("https://helm.cilium.io", description=_REPO)
     chart: Text = Field("cilium", description=_CHART)
-    version: ChartVersion = Field("1.20.0", description=_VERSION)
+    version: ChartVersion = Field("1.20.2", description=_OWN_VERSION)
     namespace: Name = Field("kube-system", description=_NAMESPACE)
     hubble: Flag = Field(True, description="Runs Hubble, Cilium's flow observer.")
     gateway_api: Flag = Field(
@@ -103,7 +104,7 @@ class StorageClassConfig(Section):
 class CsiConfig(OwnChart):
     repo: Repo = Field("oci://ghcr.io/sergelogvinov/charts", description=_REPO)
     chart: Text = Field("proxmox-csi-plugin", description=_CHART)
-    version: ChartVersion = Field("0.5.9", description=_VERSION)
+    version: ChartVersion = Field("0.5.9", description=_OWN_VERSION)
     namespace: Name = Field("csi-proxmox", description=_NAMESPACE)
     storage_classes: dict[ObjectName, StorageClassConfig] = Field(
         description="StorageClasses by name, such as {fast: {storage: local-zfs}}."
@@ -113,20 +114,24 @@ class CsiConfig(OwnChart):
 class MetricsServerConfig(OwnChart):
     repo: Repo = Field("https://kubernetes-sigs.github.io/metrics-server", description=_REPO)
     chart: Text = Field("metrics-server", description=_CHART)
-    version: ChartVersion = Field("3.13.1", description=_VERSION)
+    version: ChartVersion = Field("3.13.1", description=_OWN_VERSION)
     namespace: Name = Field("kube-system", description=_NAMESPACE)
 
 
 class QueueConfig(Section):
     weight: Annotated[int, whole(1, 65535)] = Field(1, description="The queue's share, relative to the others.")
-    reclaimable: Flag = Field(True, description="Lets other queues take back what this one uses beyond its share.")
+    reclaimable: Flag = Field(
+        True,
+        description="Lets other queues take back what this one uses beyond its share. "
+        "Only the scheduler's `reclaim` action does that, and it is [off by default](addons.md#volcano).",
+    )
     capability: dict[str, Quantity] = Field({}, description="Upper limits by resource, such as `cpu: 8`.")
 
 
 class VolcanoConfig(OwnChart):
     repo: Repo = Field("https://volcano-sh.github.io/helm-charts", description=_REPO)
     chart: Text = Field("volcano", description=_CHART)
-    version: ChartVersion = Field("1.15.0", description=_VERSION)
+    version: ChartVersion = Field("1.15.0", description=_OWN_VERSION)
     namespace: Name = Field("volcano-system", description=_NAMESPACE)
     queues: dict[ObjectName, QueueConfig] = Field({}, description="Queues, by name.")
 

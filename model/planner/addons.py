@@ -4,14 +4,13 @@ from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
+from kubewright.model.charts import BUILT_IN
 from kubewright.model.config.addons import ChartConfig, CiliumConfig
 from kubewright.model.config.problems import pick, show
 from kubewright.model.config.values import Sealed
 from kubewright.model.plan import Addons, Chart, Cilium, Csi, Queue, StorageClass, Volcano
 from kubewright.model.planner import cluster
 from kubewright.model.planner.draft import Draft, attempt
-
-_OWN = {"cilium": "cilium", "proxmox-csi": "csi", "metrics-server": "metrics_server", "volcano": "volcano"}
 
 
 def problems(draft: Draft) -> Iterator[str]:
@@ -24,7 +23,7 @@ def problems(draft: Draft) -> Iterator[str]:
 
 def _need_cluster(draft: Draft) -> Iterator[str]:
     given = draft.config.addons
-    if draft.distribution == "none" and (given.charts or any(getattr(given, field) for field in _OWN.values())):
+    if draft.distribution == "none" and (given.charts or any(getattr(given, own.field) for own in BUILT_IN.values())):
         yield "addons: cannot be installed with the distribution none, which makes machines only; remove them"
 
 
@@ -60,7 +59,7 @@ def _source(name: str, given: ChartConfig) -> Iterator[str]:
 
 
 def _taken(name: str) -> Iterator[str]:
-    if name in _OWN or name.startswith("kubewright-"):
+    if name in BUILT_IN or name.startswith("kubewright-"):
         yield f"addons.charts.{name}: is a name kept for built-in add-ons; use the add-on, or rename the release"
 
 
@@ -71,7 +70,7 @@ def _queues(draft: Draft) -> Iterator[str]:
 
 def _order(draft: Draft) -> Iterator[str]:
     given = draft.config.addons
-    releases = [name for name, field in _OWN.items() if getattr(given, field)] + list(given.charts)
+    releases = [name for name, own in BUILT_IN.items() if getattr(given, own.field)] + list(given.charts)
     if draft.config.network.cni == "cilium" and "cilium" not in releases:
         releases.insert(0, "cilium")
     for name, chart in given.charts.items():
@@ -86,8 +85,11 @@ def _order(draft: Draft) -> Iterator[str]:
         yield f"addons.charts.{circle[0]}.dependsOn: {' -> '.join(circle)} is a circle; remove one of its links"
 
 
-def _chart(name: str, given: ChartConfig) -> dict[str, Any]:
+def _chart(draft: Draft, name: str, given: ChartConfig) -> dict[str, Any]:
     repo, chart, version = given.repo, given.chart or name, given.version
+    was = draft.previous.addons.releases().get(name) if draft.previous else None
+    if name in BUILT_IN and was and "version" not in given.model_fields_set:
+        version = was.version or version  # otherwise a new Kubewright would upgrade the chart
     if _is_local(chart) or chart.endswith(".tgz"):
         # An archive or folder is one version, and need not be the pinned one.
         repo, version = None, version if "version" in given.model_fields_set else None
@@ -119,7 +121,7 @@ def build(draft: Draft) -> Addons:
     if draft.distribution != "none" and draft.config.network.cni == "cilium":
         cilium = given.cilium or CiliumConfig()
         found["cilium"] = Cilium(
-            **_chart("cilium", cilium),
+            **_chart(draft, "cilium", cilium),
             hubble=_switched(cilium.values, "hubble", cilium.hubble),
             gateway_api=_switched(cilium.values, "gatewayAPI", cilium.gateway_api),
             gateway_crds=cilium.gateway_crds,
@@ -129,17 +131,21 @@ def build(draft: Draft) -> Addons:
             name: StorageClass(**dict(each) | {"parameters": dict(sorted(each.parameters.items()))})
             for name, each in sorted(given.csi.storage_classes.items())
         }
-        found["csi"] = Csi(**_chart("proxmox-csi", given.csi), region=cluster.region(draft), storage_classes=classes)
+        found["csi"] = Csi(
+            **_chart(draft, "proxmox-csi", given.csi), region=cluster.region(draft), storage_classes=classes
+        )
     if given.metrics_server:
-        found["metrics_server"] = Chart(**_chart("metrics-server", given.metrics_server))
+        found["metrics_server"] = Chart(**_chart(draft, "metrics-server", given.metrics_server))
     if given.volcano:
         queues = {
             name: Queue(**dict(each) | {"capability": dict(sorted(each.capability.items()))})
             for name, each in sorted(given.volcano.queues.items())
         }
-        found["volcano"] = Volcano(**_chart("volcano", given.volcano), queues=queues)
+        found["volcano"] = Volcano(**_chart(draft, "volcano", given.volcano), queues=queues)
     charts = {
-        name: Chart(**_chart(name, each), privileged=each.privileged, depends_on=tuple(sorted(set(each.depends_on))))
+        name: Chart(
+            **_chart(draft, name, each), privileged=each.privileged, depends_on=tuple(sorted(set(each.depends_on)))
+        )
         for name, each in sorted(given.charts.items())
     }
     return Addons(**found, charts=charts)

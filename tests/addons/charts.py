@@ -17,7 +17,7 @@ from kubewright.tools.setup.errors import SetupError
 
 SMALL = Path(__file__).parent / "small"
 UPSTREAM = {
-    "cilium": ("1.20.0", "https://helm.cilium.io"),
+    "cilium": ("1.20.2", "https://helm.cilium.io"),
     "proxmox-csi-plugin": ("0.5.9", "oci://ghcr.io/sergelogvinov/charts"),
     "metrics-server": ("3.13.1", "https://kubernetes-sigs.github.io/metrics-server/"),
     "volcano": ("1.15.0", "https://volcano-sh.github.io/helm-charts"),

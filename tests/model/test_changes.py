@@ -70,7 +70,7 @@ def generation(*names):
         (NONE | SOLE, generation(CONTROL[0]), CONTROL[:1], "rebuild", "generation 1 -> 2"),
         ({}, {"addons.volcano": {}}, ["volcano"], "add", "version 1.15.0"),
         ({"addons.volcano": {}}, {"addons.volcano": False}, ["volcano"], "remove", "no longer in the config"),
-        ({}, {"addons.cilium.version": "1.20.2"}, ["cilium"], "upgrade", "version 1.20.0 -> 1.20.2"),
+        ({}, {"addons.cilium.version": "1.21.0"}, ["cilium"], "upgrade", "version 1.20.2 -> 1.21.0"),
         (CHART, {"addons.charts.app.values.a": "s3cret"}, ["app"], "update", "values (a)"),
         ({}, {"network.loadBalancers": "192.0.2.192/27"}, ["load-balancers"], "add", "addresses 192.0.2.192/27"),
     ],
