@@ -181,3 +181,4 @@ def test_nodes_spread_over_two_hosts_and_a_new_uri_replaces_none(host, image, tm
         project.destroy()
         assert len(host.volumes()) == 1
         assert host.volumes() == second.volumes()
+    subprocess.run(["ip", "link", "delete", "br-both"], check=True)
