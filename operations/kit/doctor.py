@@ -20,6 +20,7 @@ from kubewright.operations.certificates import throwaway_authority
 from kubewright.operations.process import run
 from kubewright.operations.reports import Finding
 from kubewright.operations.steps.live import Live
+from kubewright.tools.setup import forwarding
 from kubewright.tools.setup.versions import PULUMI
 
 _SET_UP = "run `make setup` and `. ./activate`, or `kubewright setup`"
@@ -63,6 +64,12 @@ def _tool_findings(tools: Mapping[str, str | None]) -> Iterator[Finding]:
         yield Finding(f"Pulumi {engine} is older than {PULUMI}", _SET_UP)
 
 
+def _firewall_findings(plan: Plan) -> Iterator[Finding]:
+    """Never blocking: a rule that we cannot judge may let the frames pass."""
+    if plan.backend != "proxmox" and (harm := forwarding.found() or (plan.docker and forwarding.foreseen())):
+        yield Finding(*harm, blocking=False)
+
+
 def _finding(text: str, blocking: bool = True) -> Finding:
     problem, _, fix = text.partition("; ")
     return Finding(problem, fix or "see docs/troubleshooting.md", blocking)
@@ -98,6 +105,7 @@ def examine(settings: Mapping[str, Any], stack: str, past: History) -> Report:
         plan = parse(settings, stack, past.standing)
         # Proxmox reports a host that holds the quorum by itself, from where the VMs really are.
         found += [_finding(text, False) for text in warnings(plan) if not text.startswith("proxmox.hosts:")]
+        found += _firewall_findings(plan)
         found += _live_findings(plan, settings, past)
     except ConfigError as error:
         found += map(_finding, error.problems)

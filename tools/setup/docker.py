@@ -6,7 +6,7 @@ import subprocess
 import time
 from pathlib import Path
 
-from kubewright.tools.setup import cache, debian
+from kubewright.tools.setup import cache, debian, forwarding
 from kubewright.tools.setup.console import say
 from kubewright.tools.setup.errors import SetupError
 from kubewright.tools.setup.process import as_root, run
@@ -32,8 +32,14 @@ def _problem() -> str | None:
     return result.stderr.strip() or "docker gives no answer"
 
 
+def _warn() -> None:
+    if harm := forwarding.foreseen():
+        say(f"Warning: {harm[0]}.\nTo keep them connected, {harm[1]}.")
+
+
 def install() -> None:
     if not _daemon():
+        _warn()  # installing starts it, where there is an init system
         debian.install(["docker.io", "iptables"])
     if not shutil.which("docker"):
         debian.install(["docker-cli"])  # a package of its own since Debian 13
@@ -63,8 +69,10 @@ def ensure() -> None:
         for name in ("DOCKER_HOST", "DOCKER_CONTEXT"):
             if os.environ.get(name):
                 raise SetupError(f"{name}={os.environ[name]}: {problem}\nStart that engine, or unset {name}.")
+        if _daemon():  # otherwise `install` warns
+            _warn()
         install()
-        if not _problem():  # installing starts it, where there is an init system
+        if not _problem():
             return
         log = _start()
         deadline = time.monotonic() + START_SECONDS
