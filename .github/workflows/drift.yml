@@ -23,13 +23,13 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
-      - uses: actions/setup-python@v6
-        with:
-          python-version: "3.11"
       - name: Install Kubewright
-        run: |
-          python -m pip install --quiet --requirement requirements.txt
-          command -v kubewright || python -m pip install --quiet .
+        run: | # afresh: in a Python that the runner keeps, pip would leave the first version in place
+          venv="$RUNNER_TEMP/venv"
+          python3 -m venv "$venv"
+          "$venv/bin/pip" install --quiet --requirement requirements.txt
+          [[ -x $venv/bin/kubewright ]] || "$venv/bin/pip" install --quiet .
+          echo "$venv/bin" >>"$GITHUB_PATH"
       - name: Compare
         run: |
           kubewright setup --stack "$STACK"

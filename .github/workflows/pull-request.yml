@@ -20,13 +20,13 @@ jobs:
         with:
           fetch-depth: 2 # HEAD is the merge, and its first parent the base
           persist-credentials: false
-      - uses: actions/setup-python@v6
-        with:
-          python-version: "3.11"
       - name: Install Kubewright
-        run: |
-          python -m pip install --quiet --requirement requirements.txt
-          command -v kubewright || python -m pip install --quiet .
+        run: | # afresh: in a Python that the runner keeps, pip would leave the first version in place
+          venv="$RUNNER_TEMP/venv"
+          python3 -m venv "$venv"
+          "$venv/bin/pip" install --quiet --requirement requirements.txt
+          [[ -x $venv/bin/kubewright ]] || "$venv/bin/pip" install --quiet .
+          echo "$venv/bin" >>"$GITHUB_PATH"
       - name: Validate and compare
         run: |
           shopt -s nullglob
@@ -70,13 +70,13 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
-      - uses: actions/setup-python@v6
-        with:
-          python-version: "3.11"
       - name: Install Kubewright
-        run: |
-          python -m pip install --quiet --requirement requirements.txt
-          command -v kubewright || python -m pip install --quiet .
+        run: | # afresh: in a Python that the runner keeps, pip would leave the first version in place
+          venv="$RUNNER_TEMP/venv"
+          python3 -m venv "$venv"
+          "$venv/bin/pip" install --quiet --requirement requirements.txt
+          [[ -x $venv/bin/kubewright ]] || "$venv/bin/pip" install --quiet .
+          echo "$venv/bin" >>"$GITHUB_PATH"
       - name: Preview
         run: |
           kubewright setup --stack "$STACK"
