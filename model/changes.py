@@ -1,20 +1,20 @@
 """Old Plan and new Plan in, consequences out."""
 
 from collections.abc import Iterable, Iterator
-from typing import Literal
 
-from kubewright.model import birth
+from kubewright.model import birth, corrections
+from kubewright.model.charts import BUILT_IN
 from kubewright.model.compare import changed_keys, needs_restart, patched, same
-from kubewright.model.plan import Chart, Frozen, Node, Plan
+from kubewright.model.plan import Action, Chart, Frozen, Node, Plan
 from kubewright.model.refusals import refusals
 from kubewright.model.report import describe, markdown
 from kubewright.model.words import size, some
 
-__all__ = ["Change", "changes", "describe", "markdown", "refusals"]
+__all__ = ["Action", "Change", "changes", "describe", "markdown", "missed", "refusals"]
 
-Action = Literal["add", "remove", "update", "restart", "upgrade", "rebuild"]
 _Found = Iterator[tuple[Action, str]]
-_STRONGEST_FIRST: tuple[Action, ...] = ("upgrade", "restart", "update")
+_STRONGEST_FIRST: tuple[Action, ...] = ("rebuild", "upgrade", "restart", "update")
+_VOLCANO_LOSS = "every Volcano job and queue is deleted"  # its CRDs are ordinary templates
 
 
 class Change(Frozen):
@@ -24,7 +24,8 @@ class Change(Frozen):
     addon: str | None = None
     action: Action
     reason: str
-    data_loss: bool = False  # a data disk is deleted
+    data_loss: bool = False  # a data disk is deleted, or what a release keeps
+    certain: bool = True  # False: the most that may happen, where only the stack's state could tell
 
     @property
     def subject(self) -> str:
@@ -35,6 +36,7 @@ def changes(old: Plan | None, new: Plan) -> list[Change]:
     """One Change for each affected node and add-on, in the order in which `up` acts."""
     before = {node.name: node for node in old.nodes} if old else {}
     planned = {node.name for node in new.nodes}
+    shared = [(action, what + how) for action, what, how in _shared(old, new)] if old else []
     rebuilt, rolled, added = [], [], []
     for node in new.nodes:
         if not old or node.name not in before:
@@ -43,7 +45,9 @@ def changes(old: Plan | None, new: Plan) -> list[Change]:
         elif (was := before[node.name]).birth != node.birth:
             rebuilt.append(_deletion(was, "rebuild", birth.explain(was, old, node, new)))
         elif node.name not in new.rollout.hold:
-            found = [*_machine(was, old, node, new), *_system(was, old, node, new), *_talos(was, node)]
+            found = [*_machine(was, node), *_system(was, node), *shared, *_talos(was, node)]
+            late = old.rollout.missed.get(node.name, {})
+            found += [(action, f"{what} (edited while it was held)") for what, action in late.items()]
             if found:
                 action, reason = _strongest(found)
                 rolled.append(Change(node=node.name, action=action, reason=reason))
@@ -72,7 +76,7 @@ def _deletion(node: Node, action: Action, reason: str) -> Change:
     return Change(node=node.name, action=action, reason=reason, data_loss=bool(node.disks))
 
 
-def _machine(was: Node, old: Plan, node: Node, new: Plan) -> _Found:
+def _machine(was: Node, node: Node) -> _Found:
     if was.cpu != node.cpu:
         yield "restart", f"cpu {was.cpu} -> {node.cpu}"
     if was.memory_mib != node.memory_mib:
@@ -85,26 +89,30 @@ def _machine(was: Node, old: Plan, node: Node, new: Plan) -> _Found:
             yield growth, f"disk {after.name} {before.size_gib}Gi -> {after.size_gib}Gi"
     if was.bandwidth != node.bandwidth:
         yield "update", "bandwidth limits"
-    if old.network.mtu != new.network.mtu:
-        yield "restart", f"MTU {old.network.mtu or 'default'} -> {new.network.mtu or 'default'}"
-    if old.proxmox and new.proxmox:
-        if old.proxmox.cpu_type != new.proxmox.cpu_type:
-            yield "restart", f"cpuType {old.proxmox.cpu_type} -> {new.proxmox.cpu_type}"
-        if old.proxmox.tags != new.proxmox.tags:
-            yield "update", "tags"
-        if old.proxmox.startup_order != new.proxmox.startup_order:
-            yield "update", "start-up order"
-    if old.libvirt and new.libvirt and new.libvirt.virtualization not in ("auto", old.libvirt.virtualization):
-        yield "restart", f"virtualization {old.libvirt.virtualization} -> {new.libvirt.virtualization}"
 
 
-def _system(was: Node, old: Plan, node: Node, new: Plan) -> _Found:
+def _system(was: Node, node: Node) -> _Found:
     if was.kubernetes_version != node.kubernetes_version:
         yield "upgrade", f"Kubernetes {was.kubernetes_version} -> {node.kubernetes_version}"
     if was.labels != node.labels:
         yield "update", f"labels ({some(changed_keys(was.labels, node.labels))})"
     if keys := {taint.key for taint in set(was.taints) ^ set(node.taints)}:
         yield "update", f"taints ({some(sorted(keys))})"
+
+
+def _shared(old: Plan, new: Plan) -> Iterator[tuple[Action, str, str]]:
+    """Edits to what every node has and no node's record holds: the action, the setting, and from what to what."""
+    if old.network.mtu != new.network.mtu:
+        yield "restart", "MTU", f" {old.network.mtu or 'default'} -> {new.network.mtu or 'default'}"
+    if old.proxmox and new.proxmox:
+        if old.proxmox.cpu_type != new.proxmox.cpu_type:
+            yield "restart", "cpuType", f" {old.proxmox.cpu_type} -> {new.proxmox.cpu_type}"
+        if old.proxmox.tags != new.proxmox.tags:
+            yield "update", "tags", ""
+        if old.proxmox.startup_order != new.proxmox.startup_order:
+            yield "update", "start-up order", ""
+    if old.libvirt and new.libvirt and new.libvirt.virtualization not in ("auto", old.libvirt.virtualization):
+        yield "restart", "virtualization", f" {old.libvirt.virtualization} -> {new.libvirt.virtualization}"
     for what, before, after in (
         ("SSH keys", old.ssh_keys, new.ssh_keys),
         ("cloudInit", old.cloud_init, new.cloud_init),
@@ -113,7 +121,14 @@ def _system(was: Node, old: Plan, node: Node, new: Plan) -> _Found:
         ("search domain", old.network.domain, new.network.domain),
     ):
         if before != after and not same(before, after):
-            yield "update", what
+            yield "update", what, ""
+
+
+def missed(old: Plan, new: Plan) -> dict[str, dict[str, Action]]:
+    """What each held node gets at its release, though no two Plans will show it by then."""
+    edits = {what: action for action, what, _ in _shared(old, new)}
+    found = {name: old.rollout.missed.get(name, {}) | edits for name in new.rollout.hold if old.node(name)}
+    return {name: settings for name, settings in found.items() if settings}
 
 
 def _talos(was: Node, node: Node) -> _Found:
@@ -145,20 +160,33 @@ def _addons(old: Plan | None, new: Plan) -> Iterator[Change]:
             )
         elif found := list(_release(before[name], chart)):
             action, reason = _strongest(found)
-            yield Change(addon=name, action=action, reason=reason)
+            loss = _loss(name) if action == "rebuild" else ""
+            yield Change(addon=name, action=action, reason=reason + (loss and f"; {loss}"), data_loss=bool(loss))
     for name in before:
         if name not in after:
-            yield Change(addon=name, action="remove", reason="no longer in the config; its objects are deleted")
+            loss = _VOLCANO_LOSS if name == "volcano" else "its objects are deleted"
+            yield Change(addon=name, action="remove", reason=f"no longer in the config; {loss}")
+
+
+def _loss(release: str) -> str:
+    """What installing it again does not bring back."""
+    if release == "volcano":
+        return _VOLCANO_LOSS
+    return "" if release in BUILT_IN else "any volume claims and CRDs among its templates are deleted"
 
 
 def _release(was: Chart, chart: Chart) -> _Found:
     before, after = was.model_dump(), chart.model_dump()
     for field in changed_keys(before, after):
-        if chart.install_only and field in ("repo", "chart", "version", "values"):
+        if chart.install_only and field in ("repo", "chart", "version", "values", *corrections.IN_VALUES):
             continue
         if field == "version":
             yield "upgrade", f"version {was.version or 'local'} -> {chart.version or 'local'}"
+        elif field == "namespace":
+            yield "rebuild", f"namespace {was.namespace} -> {chart.namespace} (uninstalled, then installed again)"
+        elif field in corrections.WORDS and after[field]:
+            yield "update", corrections.WORDS[field]
         elif isinstance(before.get(field), dict) and isinstance(after.get(field), dict):
             yield "update", f"{field.replace('_', ' ')} ({some(changed_keys(before[field], after[field]))})"
-        elif field != "depends_on":
+        elif field not in ("depends_on", "beside_kube_proxy", *corrections.WORDS):
             yield "update", field.replace("_", " ")

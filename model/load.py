@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from kubewright.model import charts
+from kubewright.model import addon_rules, charts, corrections
+from kubewright.model.changes import missed
 from kubewright.model.config.problems import SEALED
 from kubewright.model.config.stack import read_config
 from kubewright.model.errors import ConfigError
@@ -37,7 +38,9 @@ def parse(config: Mapping[str, Any], stack: str, previous: Plan | None = None) -
     plan = _build(draft)
     if problems := list(nodes.clashes(draft, plan.nodes)):
         raise ConfigError(problems)
-    return plan
+    if previous:
+        plan = plan.model_copy(update={"rollout": plan.rollout.model_copy(update={"missed": missed(previous, plan)})})
+    return corrections.apply(plan, previous)
 
 
 def _build(draft: Draft) -> Plan:
@@ -83,7 +86,7 @@ def warnings(plan: Plan) -> list[str]:
         )
     if plan.distribution != "talos" and any(n.image and n.image.url and not n.image.sha256 for n in plan.nodes):
         found.append("cluster.image.sha256: is not set, so the download is not verified; add the checksum")
-    found += charts.unsupported(plan)
+    found += [*addon_rules.mistakes(plan), *corrections.pending(plan), *charts.unsupported(plan)]
     if plan.rollout.hold:
         found.append(f"rollout.hold: no change reaches {some(plan.rollout.hold)}; release them when you are done")
     if standing := [node.name for node in plan.nodes if node.name in plan.rollout.allow_data_loss]:

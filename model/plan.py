@@ -9,6 +9,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict
 
 Role = Literal["control-plane", "worker"]
+Action = Literal["add", "remove", "update", "restart", "upgrade", "rebuild"]
 API_PORT = 6443
 
 
@@ -50,6 +51,9 @@ class Taint(Frozen):
     key: str
     value: str = ""
     effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"]
+
+
+CONTROL_PLANE_TAINT = Taint(key="node-role.kubernetes.io/control-plane", effect="NoSchedule")
 
 
 class Image(Frozen):
@@ -100,6 +104,10 @@ class Node(Frozen):
     @property
     def is_control_plane(self) -> bool:
         return self.role == "control-plane"
+
+    def takes_pods(self, tolerated: str | None = None) -> bool:
+        """Whether a pod may be scheduled here that tolerates at most the taint with this key."""
+        return all(taint.key == tolerated or taint.effect == "PreferNoSchedule" for taint in self.taints)
 
 
 class Proxmox(Frozen):
@@ -155,6 +163,7 @@ class Network(Frozen):
 class Rollout(Frozen):
     batch: int = 1
     hold: tuple[str, ...] = ()
+    missed: dict[str, dict[str, Action]] = {}  # by held node: cluster-wide settings that were edited meanwhile
     gate: str | None = None
     allow_data_loss: tuple[str, ...] = ()  # nodes whose data disks and host-local volumes may go
     timeout: int = 900  # seconds for one node to boot, join or come back
@@ -171,12 +180,16 @@ class Chart(Frozen):
     install_only: bool = False
     privileged: bool = False  # its namespace admits privileged pods
     depends_on: tuple[str, ...] = ()  # releases that must be up first
+    on_control_planes: bool = False  # a correction: its Deployments may run there when no worker takes them
 
 
 class Cilium(Chart):
     hubble: bool = True
     gateway_api: bool = False
     gateway_crds: str | None = None  # a URL or path, in place of the pinned release
+    via_vip: bool = False  # a correction: it reaches the API as the nodes do, and not by the endpoint
+    unusable: tuple[str, ...] = ()  # a correction: the subnet's own addresses, which the pool leaves out
+    beside_kube_proxy: bool = False  # the cluster is known to have had kube-proxy from its start
 
     @property
     def replaces_kube_proxy(self) -> bool:

@@ -64,13 +64,15 @@ Each node gets the strongest action that applies. A node in `rollout.hold` gets 
 patches, and on control planes those for `cluster.apiServer` and `cluster.etcd` |
 | `upgrade` | `kubernetesVersion`, `talos.version`, `talos.extensions` |
 | `rebuild` | `generation`, `role`, addresses, prefix length, gateways, `bridge`, `vlan`, `mtu` on libvirt, `mac`, \
-VM id, host, `datastore`, a data disk's name or `mount`, `devices`, `nics`, `bios`, `machine` |
+VM id, host, `datastore`, a data disk's name or `mount`, `devices`, `nics`, `bios`, `machine`, an add-on's `namespace` |
 | none | `image`, which only new nodes boot from, and the chart or values of an `installOnly` add-on |
 
 | Refused on a running cluster | Way forward |
 |---|---|
 | Another `name`, `distribution`, back end, `cni`, `vip`, `endpoint`, `pods`, `services`, `nodeMask`, \
 `region` or `libvirt.pool` | Build a new cluster |
+| Another `namespace` for Cilium, or another `kubeProxyReplacement` in its values | Build a new cluster |
+| A Cilium more than one minor version away | Go one minor at a time |
 | Other subnets, gateways or `mtu` on Docker or a libvirt NAT network | Build a new cluster |
 | A smaller disk | Raise the node's `generation` |
 | A downgrade, or a skipped minor version | Go up one minor at a time |

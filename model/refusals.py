@@ -3,17 +3,19 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from kubewright.model import birth
+from kubewright.model import addon_rules, birth
 from kubewright.model.compare import same
 from kubewright.model.plan import Node, Plan
 from kubewright.model.versions import dotted, minor, order
-from kubewright.model.words import some
+from kubewright.model.words import ANEW, some
 
 _Pairs = list[tuple[Node, Node]]
-_ANEW = "put it back, or build a new cluster and move the workloads"
 
 
-def refusals(old: Plan, new: Plan) -> list[str]:
+def refusals(old: Plan | None, new: Plan) -> list[str]:
+    """`old` is None where no cluster runs yet."""
+    if not old:
+        return list(addon_rules.mistakes(new))
     # Another name or back end makes every node a stranger, and all else would only repeat that.
     if found := list(_identity(old, new)):
         return found
@@ -31,6 +33,7 @@ def refusals(old: Plan, new: Plan) -> list[str]:
         *_lost_hosts(old, new),
         *([] if fixed else _rebuilds(old, new, kept, rebuilt)),
         *_data(old, new, kept),
+        *addon_rules.refusals(old, new),
     ]
 
 
@@ -46,7 +49,7 @@ def _identity(old: Plan, new: Plan) -> Iterator[str]:
         (new.backend, old.backend, new.backend),
     ):
         if was != now:
-            yield f"{key}: cannot change from {was} to {now} once the cluster exists; {_ANEW}"
+            yield f"{key}: cannot change from {was} to {now} once the cluster exists; {ANEW}"
 
 
 def _text(value: object) -> str:
@@ -76,7 +79,7 @@ def _fixed(old: Plan, new: Plan) -> Iterator[str]:
             why = ""
             if key == "cluster.endpoint" and not after.vip and old.control_planes[:1] != new.control_planes[:1]:
                 why = " (with no VIP it is the control plane's own address)"
-            yield f"{key}: cannot change from {_text(was)} to {_text(now)} once the cluster exists{why}; {_ANEW}"
+            yield f"{key}: cannot change from {_text(was)} to {_text(now)} once the cluster exists{why}; {ANEW}"
 
 
 def _region(plan: Plan) -> str:

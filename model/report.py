@@ -20,7 +20,12 @@ def _line(text: str) -> str:
 
 
 def _summary(changes: Sequence["Change"]) -> str:
-    return ", ".join(f"{count} to {action}" for action, count in Counter(each.action for each in changes).items())
+    counts = Counter(f"{'to' if each.certain else 'may'} {each.action}" for each in changes)
+    return ", ".join(f"{count} {words}" for words, count in counts.items())
+
+
+def _loss(change: "Change") -> str:
+    return "" if not change.data_loss else "DATA LOSS: " if change.certain else "POSSIBLE DATA LOSS: "
 
 
 def describe(changes: Sequence["Change"]) -> str:
@@ -28,8 +33,7 @@ def describe(changes: Sequence["Change"]) -> str:
         return NOTHING
     width = max(len(change.subject) for change in changes)
     lines = [
-        f"  {change.action:<7}  {change.subject:<{width}}  {'DATA LOSS: ' * change.data_loss}{_line(change.reason)}"
-        for change in changes
+        f"  {change.action:<7}  {change.subject:<{width}}  {_loss(change)}{_line(change.reason)}" for change in changes
     ]
     return "\n".join([f"Changes, in order ({_summary(changes)}):", *lines])
 
@@ -46,11 +50,14 @@ def markdown(changes: Sequence["Change"], refusals: Sequence[str] = ()) -> str:
     if not changes:
         lines.append(NOTHING)
     else:
-        lost = " **Data disks are deleted.**" if any(change.data_loss for change in changes) else ""
+        losses = [change for change in changes if change.data_loss]
+        disks = any(change.node and change.certain for change in losses)
+        lost = " **Data disks are deleted.**" if disks else " **Data may be lost.**" if losses else ""
         lines += [f"Changes, in order: {_summary(changes)}.{lost}", ""]
         lines += ["| Action | Node or add-on | Why | Data loss |", "|---|---|---|---|"]
     for change in changes:
-        cells = (change.action, _code(change.subject), _code(change.reason), "**yes**" if change.data_loss else "no")
+        action, loss = (change.action, "**yes**") if change.certain else (f"may {change.action}", "**possible**")
+        cells = (action, _code(change.subject), _code(change.reason), loss if change.data_loss else "no")
         lines.append("| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |")
     room = _MAX_COMMENT
     for index, line in enumerate(lines):

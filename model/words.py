@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+ANEW = "put it back, or build a new cluster and move the workloads"
+
 
 def size(mib: int) -> str:
     return f"{mib}Mi" if mib % 1024 else f"{mib // 1024}Gi"

@@ -1,12 +1,13 @@
 """Cilium's values, Hubble's certificates and the load-balancer objects."""
 
-import re
 from ipaddress import ip_network
 from urllib.parse import urlsplit
 
 from kubewright.components.addons.certificates import Leaf
-from kubewright.components.addons.values import Values, lookup, merge, nested
-from kubewright.model.plan import Cilium, Plan
+from kubewright.components.addons.values import Values, lookup, merge, nested, placement
+from kubewright.model.charts import rank
+from kubewright.model.corrections import usable
+from kubewright.model.plan import API_PORT, CONTROL_PLANE_TAINT, Cilium, Plan
 
 KUBEPRISM_PORT = 7445
 
@@ -39,8 +40,7 @@ TALOS: Values = {
 
 def older_than(cilium: Cilium, minor: int) -> bool:
     """False when the version is not known, as with a local chart."""
-    found = re.match(r"v?1\.(\d+)", cilium.version or "")
-    return found is not None and int(found[1]) < minor
+    return cilium.version is not None and (1, 0) <= rank(cilium.version)[:2] < (1, minor)
 
 
 def has_gateway_api(cilium: Cilium) -> bool:
@@ -61,19 +61,17 @@ def values(plan: Plan, cilium: Cilium) -> Values:
     if has_gateway_api(cilium):
         own["gatewayAPI"] = {"enabled": True, "gatewayClass": {"create": "true"}}
     secrets = (nested(f"{path}.existingSecret", leaf.secret) for path, leaf in hubble_leaves(cilium).items())
-    return merge(own, _distribution(plan), _addressing(plan, cilium), _hubble(cilium), *secrets, cilium.values)
+    return merge(own, _distribution(plan, cilium), _addressing(plan, cilium), _hubble(cilium), *secrets, cilium.values)
 
 
 def _operator_replicas(plan: Plan) -> int:
     """Replicas refuse to share a node, and tolerate no taint of the user's."""
-    usable = sum(
-        all(t.key == "node-role.kubernetes.io/control-plane" or t.effect == "PreferNoSchedule" for t in node.taints)
-        for node in plan.nodes
-    )
-    return 2 if usable >= 2 else 1
+    return 2 if sum(node.takes_pods(CONTROL_PLANE_TAINT.key) for node in plan.nodes) >= 2 else 1
 
 
-def _distribution(plan: Plan) -> Values:
+def _distribution(plan: Plan, cilium: Cilium) -> Values:
+    if cilium.via_vip:
+        return {"k8sServiceHost": plan.network.vip, "k8sServicePort": API_PORT}
     if plan.distribution != "talos":
         endpoint = urlsplit(plan.endpoint or "")
         return {"k8sServiceHost": endpoint.hostname, "k8sServicePort": endpoint.port or 443}
@@ -102,7 +100,8 @@ def _hubble(cilium: Cilium) -> Values:
         return {"hubble": {"enabled": False}}
     # Helm would take a `method` for granted; a user who names one wants the chart to issue the certificates.
     auto = {"enabled": lookup(cilium.values, "hubble.tls.auto.method") is not None}
-    return {"hubble": {"enabled": True, "relay": {"enabled": True, "rollOutPods": True}, "tls": {"auto": auto}}}
+    own = {"hubble": {"enabled": True, "relay": {"enabled": True, "rollOutPods": True}, "tls": {"auto": auto}}}
+    return merge(own, placement(cilium, "hubble.relay.", "hubble.ui.", "certgen."))
 
 
 def hubble_leaves(cilium: Cilium) -> dict[str, Leaf]:
@@ -138,7 +137,8 @@ def load_balancer_objects(plan: Plan, cilium: Cilium) -> list[Values]:
         return []
     blocks = [
         {"cidr": block} if "/" in block else {"start": block.split("-")[0], "stop": block.split("-")[-1]}
-        for block in plan.network.load_balancers
+        for given in plan.network.load_balancers
+        if (block := usable(given, cilium.unusable))
     ]
     pool = {
         "apiVersion": "cilium.io/v2alpha1" if older_than(cilium, 18) else "cilium.io/v2",

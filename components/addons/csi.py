@@ -6,7 +6,7 @@ from pathlib import Path
 from cryptography import x509
 from cryptography.hazmat.primitives.serialization import Encoding
 
-from kubewright.components.addons.values import Values, lookup, merge
+from kubewright.components.addons.values import Values, lookup, merge, placement
 from kubewright.model.errors import ConfigError
 from kubewright.model.plan import Csi, Proxmox
 
@@ -39,6 +39,7 @@ def values(proxmox: Proxmox, csi: Csi, token: str, authority: str | None) -> Val
         "fullnameOverride": "proxmox-csi",
         "config": {"clusters": [cluster]},
         "node": {"tolerations": [{"operator": "Exists"}]},  # pods on tainted nodes need volumes too
+        **placement(csi, ""),
     }
     if not authority:
         return merge(own, csi.values)

@@ -1,7 +1,7 @@
 """metrics-server's values and serving certificate."""
 
 from kubewright.components.addons.certificates import Leaf
-from kubewright.components.addons.values import Values, lookup, merge
+from kubewright.components.addons.values import Values, lookup, merge, placement
 from kubewright.model.plan import Chart
 
 SECRET = "metrics-server-tls"
@@ -32,4 +32,4 @@ def values(chart: Chart, authority: str | None) -> Values:
             "tls": {"type": "existingSecret", "existingSecret": {"name": SECRET, "lookup": False}},
             "apiService": {"insecureSkipTLSVerify": False, "caBundle": authority},
         }
-    return merge(own, chart.values)
+    return merge(own, placement(chart, ""), chart.values)

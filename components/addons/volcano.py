@@ -3,7 +3,7 @@
 import hashlib
 
 from kubewright.components.addons.certificates import Leaf
-from kubewright.components.addons.values import Values, lookup, merge
+from kubewright.components.addons.values import Values, lookup, merge, placement
 from kubewright.model.plan import Volcano
 
 # The scheduler makes these itself, and the webhook refuses to delete them.
@@ -23,7 +23,7 @@ def values(volcano: Volcano, certificate: str) -> Values:
         # The webhook reads its certificate at start only, so a renewal has to restart it.
         "custom": {"admission_podLabels": {"certificate": "c" + hashlib.sha256(certificate.encode()).hexdigest()[:16]}},
     }
-    return merge(own, volcano.values)
+    return merge(own, placement(volcano, "custom.default_"), volcano.values)
 
 
 def queues(volcano: Volcano) -> list[Values]:

@@ -120,12 +120,15 @@ def build(draft: Draft) -> Addons:
     found: dict[str, Any] = {}
     if draft.distribution != "none" and draft.config.network.cni == "cilium":
         cilium = given.cilium or CiliumConfig()
-        found["cilium"] = Cilium(
+        chart = Cilium(
             **_chart(draft, "cilium", cilium),
             hubble=_switched(cilium.values, "hubble", cilium.hubble),
             gateway_api=_switched(cilium.values, "gatewayAPI", cilium.gateway_api),
             gateway_crds=cilium.gateway_crds,
         )
+        was = draft.previous.addons.cilium if draft.previous else None
+        known = not was or was.replaces_kube_proxy or was.beside_kube_proxy
+        found["cilium"] = chart.model_copy(update={"beside_kube_proxy": known and not chart.replaces_kube_proxy})
     if given.csi:
         classes = {
             name: StorageClass(**dict(each) | {"parameters": dict(sorted(each.parameters.items()))})

@@ -204,7 +204,7 @@ def _outside(draft: Draft, claim: Claim) -> Iterator[str]:
     elif span.last not in subnet:
         yield f"{key}: {span.text} runs past the end of the subnet {subnet}; start lower, or take fewer"
     elif "/" in span.text:
-        return  # Cilium leaves out the two ends of a CIDR block
+        return  # the pool leaves out the subnet's ends, which a CIDR block cannot keep clear of
     elif span.first == subnet.network_address or (subnet.version == 4 and span.last == subnet.broadcast_address):
         yield f"{key}: {span.text} takes the network or broadcast address of {subnet}; keep clear of both ends"
 

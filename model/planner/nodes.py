@@ -8,12 +8,22 @@ from typing import Any
 from kubewright.model import birth, talos_images
 from kubewright.model.config.cluster import PoolTalos
 from kubewright.model.config.machines import NodeConfig, PoolConfig
-from kubewright.model.plan import Bandwidth, Device, Disk, Network, Nic, Node, NodeTalos, Proxmox, Taint
+from kubewright.model.plan import (
+    CONTROL_PLANE_TAINT,
+    Bandwidth,
+    Device,
+    Disk,
+    Network,
+    Nic,
+    Node,
+    NodeTalos,
+    Proxmox,
+    Taint,
+)
 from kubewright.model.planner import cluster
 from kubewright.model.planner.draft import Draft
 
 REGION, ZONE = "topology.kubernetes.io/region", "topology.kubernetes.io/zone"
-CONTROL_PLANE_TAINT = Taint(key="node-role.kubernetes.io/control-plane", effect="NoSchedule")
 
 
 def mac(cluster_name: str, node: str, card: int = 0) -> str:

@@ -6,10 +6,10 @@ from typing import Any
 
 import click
 
+from kubewright.model.between_files import compare_files
 from kubewright.model.changes import Change, changes, describe, markdown, refusals
 from kubewright.model.errors import ConfigError
 from kubewright.model.load import parse, warnings
-from kubewright.model.plan import Plan
 from kubewright.model.report import node_summary, node_table
 from kubewright.operations.cli import options
 from kubewright.operations.stack_files import blaming, name_for, read_config, stack_name
@@ -36,15 +36,27 @@ def command(file: Path, old_file: Path | None, stack: str | None, as_json: bool,
     name = stack or stack_name(file) or name_for(old_file or file)
     with blaming(file):
         config = read_config(file)
-    old, established = _earlier(old_file, stack, name)
+    old, established = None, False
+    if stack:
+        from kubewright.operations.stack_state import history  # slow to import
+
+        past = history(stack)
+        old, established = past.standing, past.established
+    elif old_file:
+        with blaming(old_file):
+            old_config = read_config(old_file)
+            old = parse(old_config, name)
     with blaming(file):
         new = parse(config, name, old)
     comparing = bool(old_file or stack)
-    found = changes(old, new) if comparing or as_markdown else []
-    refused = refusals(old, new) if old and established else []
+    if old and old_file:
+        found, refused = compare_files(old_config, old, config, new)
+    else:
+        found, refused = changes(old, new), refusals(old if established else None, new)
 
     for warning in warnings(new):
-        click.echo(f"warning: {warning}", err=True)
+        if warning not in refused:
+            click.echo(f"warning: {warning}", err=True)
     if as_json:
         result: dict[str, Any] = {"nodes": [node_summary(node) for node in new.nodes]}
         result |= {"changes": [_as_json(change) for change in found]} if comparing else {}
@@ -55,19 +67,6 @@ def command(file: Path, old_file: Path | None, stack: str | None, as_json: bool,
         click.echo(node_table(new) + (f"\n\n{describe(found)}" if comparing else ""))
     if refused:
         raise ConfigError(f"refused: {refusal}" for refusal in refused)
-
-
-def _earlier(old_file: Path | None, stack: str | None, name: str) -> tuple[Plan | None, bool]:
-    """The Plan to compare with, and whether a cluster runs by it."""
-    if stack:
-        from kubewright.operations.stack_state import history  # slow to import
-
-        past = history(stack)
-        return past.standing, past.established
-    if not old_file:
-        return None, False
-    with blaming(old_file):
-        return parse(read_config(old_file), name), True
 
 
 def _as_json(change: Change) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Our values under the real helm and the real Cilium chart."""
+"""Our values under the real helm and the real charts."""
 
 import os
 import subprocess
@@ -6,11 +6,12 @@ import subprocess
 import pytest
 import yaml
 
-from kubewright.components.addons import cilium
+from kubewright.components.addons import cilium, csi, metrics_server, volcano
 from kubewright.components.addons.values import lookup
 from kubewright.tools.setup import environment
 from tests.addons import charts
-from tests.addons.plans import node, plan
+from tests.addons.plans import TOKEN, node, plan
+from tests.model import samples
 
 EVERYTHING = {
     "network": {"pods": ["fd00:44::/56", "10.244.0.0/16"], "load_balancers": ["192.0.2.208/28"]},
@@ -74,3 +75,25 @@ def test_the_chart_knows_every_value_that_we_set():
     ours = our_values(EVERYTHING)
     assert lookup(ours, "hubble.tls.server.existingSecret")
     assert set(paths(ours)) - defaults == set()
+
+
+@pytest.mark.parametrize(
+    ("chart", "values"),
+    [
+        ("cilium", lambda built: cilium.values(built, built.addons.cilium)),
+        ("proxmox-csi-plugin", lambda built: csi.values(built.proxmox, built.addons.csi, TOKEN, None)),
+        ("metrics-server", lambda built: metrics_server.values(built.addons.metrics_server, None)),
+        ("volcano", lambda built: volcano.values(built.addons.volcano, "")),
+    ],
+)
+def test_every_deployment_finds_a_node_when_all_workers_are_tainted(chart, values):
+    edits = {"pools.work.taints": "gpu:NoSchedule", "addons.cilium.values.hubble.ui.enabled": True}
+    ours = yaml.safe_dump(values(samples.plan(samples.ADDONS | edits)))
+    text = helm("template", chart, charts.need(chart), "--kube-version", "1.34.3", "--values", "-", stdin=ours)
+    deployments = [yaml.safe_load(each) for each in text.split("\n---\n") if "\nkind: Deployment\n" in each]
+    assert deployments
+    for each in deployments:
+        tolerated = [toleration.get("key") for toleration in lookup(each, "spec.template.spec.tolerations", [])]
+        assert "node-role.kubernetes.io/control-plane" in tolerated, each["metadata"]["name"]
+        prefers_workers = "DoesNotExist" in str(lookup(each, "spec.template.spec.affinity.nodeAffinity"))
+        assert prefers_workers or each["metadata"]["name"] == "cilium-operator"

@@ -7,6 +7,7 @@ import pytest
 
 from kubewright.model.errors import ConfigError
 from kubewright.model.load import parse, read_stack_file
+from kubewright.model.plan import Plan
 
 ROOT = Path(__file__).parents[2]
 STACKS = Path(__file__).parent / "stacks"
@@ -28,6 +29,8 @@ KUBEADM = {"cluster.distribution": "kubeadm", "cluster.talos": GONE, "cluster.im
 LIBVIRT = KUBEADM | {"proxmox": GONE, "libvirt": {}}
 DOCKER = KUBEADM | {"proxmox": GONE, "docker": {}, "cluster.image": GONE}
 NONE = KUBEADM | {"cluster.distribution": "none"}
+ADDONS = {"addons": {"csi": {"storageClasses": {"fast": {"storage": "tank"}}}, "metricsServer": {}, "volcano": {}}}
+KUBE_PROXY = {"addons.cilium.values.kubeProxyReplacement": False}
 
 
 def config(edits=None, base=LAB):
@@ -47,6 +50,15 @@ def config(edits=None, base=LAB):
 
 def plan(edits=None, previous=None):
     return parse(config(edits), "lab", previous)
+
+
+def recorded(edits=None):
+    """The Plan as release 0.1.0 stored it: with its default Cilium, and without the fields that came later."""
+    later = {"on_control_planes", "via_vip", "unusable", "beside_kube_proxy"}
+    built = plan(edits)
+    stored = built.model_dump(exclude={"addons": dict.fromkeys(("cilium", "csi", "metrics_server", "volcano"), later)})
+    stored["addons"]["cilium"]["version"] = "1.20.0"
+    return Plan.model_validate(stored)
 
 
 def problems(edits):

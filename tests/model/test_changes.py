@@ -3,7 +3,7 @@ import re
 import pytest
 
 from kubewright.model.changes import Change, changes, describe, markdown, refusals
-from tests.model.samples import DOCKER, GONE, KUBEADM, LAB, LIBVIRT, NONE, SSH_KEY, plan
+from tests.model.samples import DOCKER, GONE, KUBE_PROXY, KUBEADM, LAB, LIBVIRT, NONE, SSH_KEY, plan
 
 CONTROL = ["lab-control-1", "lab-control-2", "lab-control-3"]
 WORK = ["lab-work-1", "lab-work-2"]
@@ -71,6 +71,8 @@ def generation(*names):
         ({}, {"addons.volcano": {}}, ["volcano"], "add", "version 1.15.0"),
         ({"addons.volcano": {}}, {"addons.volcano": False}, ["volcano"], "remove", "no longer in the config"),
         ({}, {"addons.cilium.version": "1.21.0"}, ["cilium"], "upgrade", "version 1.20.2 -> 1.21.0"),
+        ({}, {"addons.cilium.version": "1.19.6"}, ["cilium"], "upgrade", "version 1.20.2 -> 1.19.6"),
+        ({"addons.metricsServer": {}}, {"addons.metricsServer.namespace": "a"}, ["metrics-server"], "rebuild", "names"),
         (CHART, {"addons.charts.app.values.a": "s3cret"}, ["app"], "update", "values (a)"),
         ({}, {"network.loadBalancers": "192.0.2.192/27"}, ["load-balancers"], "add", "addresses 192.0.2.192/27"),
     ],
@@ -91,6 +93,8 @@ def test_an_edit_has_one_consequence_for_each_affected_node(start, edits, subjec
         ({}, {"proxmox.hosts": ["pve4", "pve3", "pve2", "pve1"]}),
         ({}, {"proxmox.endpoint": "pve2", "proxmox.imageDatastore": "images", "rollout.batch": 3}),
         (CHART | {"addons.charts.app.installOnly": True}, {"addons.charts.app.version": "2.0.0"}),
+        ({"addons.cilium.installOnly": True}, {"addons.cilium.version": "1.25.0"}),
+        ({"rollout.hold": WORK}, {"rollout.hold": []}),
         ({}, {"rollout.hold": CONTROL + WORK, "proxmox.vm.cpuType": "host", "profiles.small.disk": "9Gi"}),
         (patch("work", machine={"a": 1, "b": 2}), {"pools.work.talos.patches": ["machine: {b: 2}", "machine: {a: 1}"]}),
     ],
@@ -150,6 +154,12 @@ REFUSED = [
     ({}, {"network.vip": "192.0.2.9"}, "network.vip: cannot change from 192.0.2.10 to 192.0.2.9 ..."),
     (SOLE | {"network.vip": GONE}, {"network.vip": "192.0.2.9"}, "network.vip: cannot change from none to ..."),
     ({}, {"cluster.endpoint": "api.example.org"}, "cluster.endpoint: cannot change ..."),
+    ({}, {"addons.cilium.namespace": "cni"}, "addons.cilium.namespace: cannot change from kube-system to cni ..."),
+    ({}, {"addons.cilium.version": "1.22.0"}, "addons.cilium.version: 1.22.0 skips a minor ... latest 1.21 first"),
+    ({}, {"addons.cilium.version": "v1.18.3"}, "addons.cilium.version: v1.18.3 skips a minor ... latest 1.19 first"),
+    ({}, KUBE_PROXY, "addons.cilium.values.kubeProxyReplacement: cannot change to false ..."),
+    (KUBEADM, KUBE_PROXY, "addons.cilium.values.kubeProxyReplacement: cannot change to false ..."),
+    (KUBEADM | KUBE_PROXY, {"addons": {}}, "addons.cilium.values.kubeProxyReplacement: cannot change to true ..."),
     ({}, {"proxmox.region": "home"}, "proxmox.region: cannot change from lab to home ..."),
     ({}, {"cluster.name": "other"}, "cluster.name: cannot change from lab to other ..."),
     ({}, KUBEADM, "cluster.distribution: cannot change from talos to kubeadm ..."),
@@ -213,6 +223,28 @@ def test_a_change_to_every_node_goes_through_in_stages():
         assert [(change.node, change.action) for change in changes(standing, new)] == [(name, "rebuild")]
         standing = new
     assert standing == plan({"network.vlan": 9})
+
+
+def test_a_released_node_gets_the_cluster_wide_edits_that_it_missed():
+    _, held = edit({}, edits := {"proxmox.vm.cpuType": "host", "rollout.hold": WORK[0]})
+    later = plan(edits := edits | {"proxmox.vm.tags": "a"}, held)
+    assert plan(edits, later) == later
+    released = plan(edits := edits | {"rollout.hold": []}, later)
+    assert [(each.node, each.action, each.reason) for each in changes(later, released)] == [
+        (WORK[0], "restart", "cpuType (edited while it was held), tags (edited while it was held)")
+    ]
+    assert released == plan(edits)
+
+
+@pytest.mark.parametrize(
+    ("start", "key", "loss"),
+    [({"addons.volcano": {}}, "addons.volcano", "every Volcano job"), (CHART, "addons.charts.app", "volume claims")],
+)
+def test_a_move_to_another_namespace_says_what_is_lost(start, key, loss):
+    (change,) = changes(*edit(start, {f"{key}.namespace": "elsewhere"}))
+    assert (change.action, change.data_loss) == ("rebuild", True)
+    assert "-> elsewhere (uninstalled, then installed again)" in change.reason and loss in change.reason
+    assert "**Data may be lost.**" in markdown([change])
 
 
 def test_describe():

@@ -4,9 +4,8 @@ import pytest
 
 from kubewright.model.charts import BUILT_IN, newer_defaults, rank
 from kubewright.model.load import warnings
-from tests.model.samples import KUBEADM, plan
+from tests.model.samples import ADDONS, KUBEADM, plan
 
-ALL = {"addons": {"csi": {"storageClasses": {"fast": {"storage": "tank"}}}, "metricsServer": {}, "volcano": {}}}
 OLDER = {"cilium": "1.20.0", "proxmox-csi": "0.5.1", "metrics-server": "3.12.2", "volcano": "1.14.0"}
 PINS = {f"{BUILT_IN[name].key}.version": version for name, version in OLDER.items()}
 
@@ -20,25 +19,27 @@ def test_a_new_stack_gets_a_cilium_whose_envoy_does_not_spin():
 
 
 def test_a_file_without_versions_keeps_those_of_the_stack():
-    standing = plan(ALL | PINS)
-    assert plan(ALL, standing) == standing
-    edited = plan(ALL | {"addons.cilium": {"hubble": False, "repo": "oci://mirror.example.org"}}, standing)
+    standing = plan(ADDONS | PINS)
+    assert plan(ADDONS, standing) == standing
+    edited = plan(ADDONS | {"addons.cilium": {"hubble": False, "repo": "oci://mirror.example.org"}}, standing)
     assert versions(edited) == OLDER
 
 
 def test_naming_the_default_upgrades_that_chart_alone():
     default = BUILT_IN["cilium"].default
-    assert versions(plan(ALL | {"addons.cilium.version": default}, plan(ALL | PINS))) == OLDER | {"cilium": default}
+    assert versions(plan(ADDONS | {"addons.cilium.version": default}, plan(ADDONS | PINS))) == OLDER | {
+        "cilium": default
+    }
 
 
 def test_a_chart_that_had_no_version_gets_the_default():
     local = {"addons.cilium.chart": "./cilium"}
-    assert versions(plan(ALL, plan(local))) == {name: own.default for name, own in BUILT_IN.items()}
+    assert versions(plan(ADDONS, plan(local))) == {name: own.default for name, own in BUILT_IN.items()}
     assert versions(plan(local, plan())) == {"cilium": None}
 
 
 def test_newer_defaults_are_named_with_the_key_to_set():
-    found = newer_defaults(plan(ALL | PINS))
+    found = newer_defaults(plan(ADDONS | PINS))
     assert {each.release: each.version for each in found} == OLDER
     assert str(found[0]) == "cilium is at 1.20.0, and new stacks get 1.20.2; set addons.cilium.version to upgrade"
     assert newer_defaults(plan({"addons.cilium.version": "v1.20.2-rc.1"}))
@@ -49,7 +50,7 @@ def test_newer_defaults_are_named_with_the_key_to_set():
     [{}, {"version": "1.20.10"}, {"version": "v2"}, {"chart": "./cilium"}, {"version": "1.19.0", "installOnly": True}],
 )
 def test_no_newer_default(cilium):
-    assert newer_defaults(plan(ALL | {"addons.cilium": cilium})) == []
+    assert newer_defaults(plan(ADDONS | {"addons.cilium": cilium})) == []
 
 
 @pytest.mark.parametrize(
@@ -65,5 +66,5 @@ def test_no_newer_default(cilium):
     ],
 )
 def test_a_kubernetes_outside_a_charts_range_is_a_warning(edits, expected):
-    found = warnings(plan(ALL | edits))
+    found = warnings(plan(ADDONS | edits))
     assert all(part in warning for part, warning in zip(expected, found, strict=True)), found

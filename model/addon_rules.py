@@ -1,0 +1,57 @@
+"""Add-on settings that cannot work, and edits to Cilium that would take the network from a running cluster."""
+
+from collections.abc import Iterator
+
+from kubewright.model.charts import rank
+from kubewright.model.corrections import subnet_ends, usable
+from kubewright.model.plan import Cilium, Plan
+from kubewright.model.versions import dotted
+from kubewright.model.words import ANEW
+
+_REPLACEMENT = "addons.cilium.values.kubeProxyReplacement"
+
+
+def mistakes(plan: Plan) -> Iterator[str]:
+    """Refused in a new cluster or an edit. Not part of `parse`, which would lock out a cluster that runs with one."""
+    cilium = plan.addons.cilium
+    if cilium and not cilium.replaces_kube_proxy:
+        l2 = cilium.values.get("l2announcements")
+        if plan.network.load_balancers and not (isinstance(l2, dict) and l2.get("enabled") is False):
+            yield (
+                f"{_REPLACEMENT}: with false, Cilium cannot announce network.loadBalancers; "
+                "remove one of the two, or announce them by BGP and set l2announcements.enabled to false"
+            )
+        if cilium.gateway_api:
+            yield f"{_REPLACEMENT}: with false, Cilium cannot serve the Gateway API; remove it, or turn gatewayApi off"
+    for block in plan.network.load_balancers:
+        if not usable(block, subnet_ends(plan.network)):
+            yield f"network.loadBalancers: {block} is the subnet's network or broadcast address; pick another"
+
+
+def refusals(old: Plan, new: Plan) -> Iterator[str]:
+    standing = set(mistakes(old))
+    yield from (mistake for mistake in mistakes(new) if mistake not in standing)
+    if old.addons.cilium and new.addons.cilium:
+        yield from _cilium(old.addons.cilium, new.addons.cilium)
+
+
+def _cilium(was: Cilium, now: Cilium) -> Iterator[str]:
+    if was.namespace != now.namespace:
+        yield (
+            f"addons.cilium.namespace: cannot change from {was.namespace} to {now.namespace} once the cluster exists, "
+            f"as that uninstalls the pod network; {ANEW}"
+        )
+    # A Plan that says false and does not know of a kube-proxy may have none, and must be able to go back.
+    if was.replaces_kube_proxy != now.replaces_kube_proxy and (was.replaces_kube_proxy or was.beside_kube_proxy):
+        yield (
+            f"{_REPLACEMENT}: cannot change to {str(now.replaces_kube_proxy).lower()} once the cluster exists, "
+            f"as kube-proxy is installed or left out at its start; {ANEW}"
+        )
+    if was.version and now.version and not now.install_only:
+        before, after = rank(was.version)[:2], rank(now.version)[:2]
+        below, above = (before[0], before[1] - 1), (before[0], before[1] + 1)
+        if not below <= after <= above:
+            yield (
+                f"addons.cilium.version: {now.version} skips a minor version from {was.version}, and Cilium moves "
+                f"one at a time; go to the latest {dotted(above if after > before else below)} first"
+            )
