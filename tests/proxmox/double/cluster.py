@@ -4,7 +4,7 @@ import hashlib
 import re
 
 from tests.proxmox.double.server import route
-from tests.proxmox.double.state import Refusal, Volume, bad_parameter
+from tests.proxmox.double.state import CPU_TYPES, Refusal, Volume, bad_parameter
 
 STORAGE = "/nodes/{node}/storage/{storage}"
 QCOW2 = b"QFI\xfb"
@@ -58,12 +58,19 @@ def mappings(pve, call):
 def bridges(pve, call):
     """A right on one VLAN of a bridge is enough to see it."""
     granted = {path for path, _, _ in pve.access.acl}
+    host = pve.hosts[call.host]
     return [
-        {"iface": name, "type": "bridge", "active": 1}
-        for name in pve.hosts[call.host].bridges
+        {"iface": name, "type": "bridge", "active": 1} | ({"mtu": str(host.mtus[name])} if name in host.mtus else {})
+        for name in host.bridges
         for path in [f"/sdn/zones/localnetwork/{name}"]
         if any(call.may(one, "SDN.Use", "SDN.Audit") for one in {path} | granted if one.startswith(path))
     ]
+
+
+@route("GET", "/nodes/{node}/capabilities/qemu/cpu")
+def cpu_types(pve, call):
+    """All that QEMU knows, whether or not this host's CPU can run them."""
+    return [{"name": name, "custom": 0, "vendor": "default"} for name in CPU_TYPES]
 
 
 @route("GET", "/nodes/{node}/tasks/{upid}/status")

@@ -3,11 +3,21 @@
 import re
 import uuid
 
-from tests.proxmox.double.state import DRIVE, GIB, Refusal, Volume, bad_parameter, options, print_options, print_size
+from tests.proxmox.double.state import (
+    CPU_TYPES,
+    DRIVE,
+    GIB,
+    Refusal,
+    Volume,
+    bad_parameter,
+    options,
+    print_options,
+    print_size,
+)
 
 # The keys that are modelled, by the privilege that each needs.
 KEYS = {
-    "VM.Config.CPU": "cores|sockets|cpu|numa",
+    "VM.Config.CPU": "cores|sockets|vcpus|cpu|numa",
     "VM.Config.Memory": "memory|balloon",
     "VM.Config.HWType": r"acpi|machine|scsihw|smbios1|tablet|vga|serial\d|hostpci\d+",
     "VM.Config.Options": "agent|bios|description|keyboard|name|onboot|ostype|protection|startup|template|tags",
@@ -17,9 +27,9 @@ KEYS = {
     "VM.Config.Cloudinit": r"citype|ciupgrade|nameserver|searchdomain|ipconfig\d+",
 }
 MODELLED = "|".join(KEYS.values())
-NUMBERS = ("cores", "sockets", "numa", "balloon", "acpi", "tablet", "onboot", "protection", "template", "ciupgrade")
+NUMBERS = re.compile("cores|sockets|vcpus|numa|balloon|acpi|tablet|onboot|protection|template|ciupgrade")
 # With the default `hotplug`. Any other change to a running VM waits for its next start.
-AT_ONCE = re.compile(r"name|description|tags|onboot|protection|startup|(net|virtio|scsi)\d+")
+AT_ONCE = re.compile(r"lock|name|description|tags|onboot|protection|startup|(net|virtio|scsi)\d+")
 
 
 def authorize(pve, call, vm_id, values):
@@ -30,6 +40,8 @@ def authorize(pve, call, vm_id, values):
             call.need("/", "Sys.Modify")
         elif value is None:
             continue
+        elif key == "cpu" and (kind := options(value, "cputype")["cputype"]) not in CPU_TYPES:
+            raise bad_parameter(key, f"Built-in cputype '{kind}' is not defined (missing 'custom-' prefix?)")
         elif re.fullmatch(r"net\d+", key):
             call.need(f"/sdn/zones/localnetwork/{parts['bridge']}/{parts.get('tag', '')}".rstrip("/"), "SDN.Use")
         elif key.startswith("hostpci"):
@@ -57,7 +69,7 @@ def _authorize_drive(pve, call, key, parts):
 
 def stored(pve, vm, key, value):
     """The value as the config will hold it. A new disk is allocated."""
-    if key in NUMBERS:
+    if NUMBERS.fullmatch(key):
         return int(value)
     if key == "tags":
         return ";".join(sorted(set(re.findall(r"[^;, ]+", value.lower()))))

@@ -14,9 +14,11 @@ from tests.proxmox.guests import Boot
 
 def start(pve, vm):
     with vm.power:
+        vm.check_lock(allowed="suspended")
         if vm.running:
             raise Refusal(f"VM {vm.id} already running")
         with pve.lock:
+            vm.config.pop("lock", None)
             commit(vm, vm.pending)
             _check(pve, vm)
             boot = _boot(pve, vm)
@@ -33,6 +35,14 @@ def stop(pve, vm, how="stop"):
             if vm.guest:
                 vm.guest.stop()
             vm.running = False
+
+
+def stop_by_api(pve, vm, how):
+    if vm.running:
+        vm.check_lock()
+        stop(pve, vm, how)
+        with pve.lock:
+            commit(vm, vm.pending)
 
 
 def destroy(pve, vm, unreferenced=False):
@@ -54,11 +64,17 @@ def _check(pve, vm):
     host = pve.hosts[vm.host]
     if vm.cpu > host.cpus:
         raise Refusal(f"MAX {host.cpus} vcpus allowed per VM on this node")
+    if vm.config.get("vcpus", 0) > vm.cpu or options(vm.config.get("cpu"), "cputype")["cputype"] in host.too_new:
+        raise Refusal("start failed: QEMU exited with code 1")
     q35 = "q35" in vm.config.get("machine", "")
     for key, value in vm.config.items():
         parts = options(value)
         if re.fullmatch(r"net\d+", key) and parts["bridge"] not in host.bridges:
             raise Refusal(f"bridge '{parts['bridge']}' does not exist")
+        if re.fullmatch(r"net\d+", key) and int(parts.get("mtu", 1)) > (
+            most := host.mtus.get(parts["bridge"], host.port_mtu)
+        ):
+            raise Refusal(f"netdev {key}: MTU '{parts['mtu']}' is bigger than the bridge MTU '{most}'")
         if key.startswith("hostpci") and vm.host not in pve.mappings.get(parts["mapping"], ()):
             raise Refusal(f"PCI device mapping not found for '{parts['mapping']}'")
         if key.startswith("hostpci") and parts.get("pcie") == "1" and not q35:

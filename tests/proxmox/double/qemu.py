@@ -5,7 +5,7 @@ import re
 
 from tests.proxmox.double import config, power
 from tests.proxmox.double.server import route
-from tests.proxmox.double.state import Refusal, Vm, options, parse_size, print_options, print_size
+from tests.proxmox.double.state import DRIVE, Refusal, Vm, options, parse_size, print_options, print_size
 
 VM = "/nodes/{node}/qemu/{vmid}"
 
@@ -17,8 +17,6 @@ def _vm(pve, call, *privileges, kind="qemu"):
     vm = pve.vms.get(vm_id)
     if not vm or vm.host != call.host or vm.kind != kind:
         raise Refusal(f"Configuration file 'nodes/{call.host}/qemu-server/{vm_id}.conf' does not exist")
-    if call.method != "GET" and "lock" in vm.config:
-        raise Refusal(f"VM is locked ({vm.config['lock']})")
     return vm
 
 
@@ -78,6 +76,12 @@ def update(pve, call):
     if not values and not reverted:
         raise Refusal("no options specified")
     config.authorize(pve, call, vm.id, values | dict.fromkeys(reverted))
+    vm.check_lock()
+    for key in filter(DRIVE.fullmatch, deleted):
+        vm.check_protection(f"drive '{key}'")
+    after = vm.config | vm.pending | values
+    if values.keys() & {"memory", "balloon"} and int(after.get("balloon") or 0) > int(after.get("memory") or 512):
+        raise Refusal("balloon value too large (must be smaller than assigned memory)")
     for key in reverted:
         vm.pending.pop(key, None)
     config.change(pve, vm, values)
@@ -88,6 +92,7 @@ def resize(pve, call):
     vm, key = _vm(pve, call, "VM.Config.Disk"), call.params["disk"]
 
     def work():
+        vm.check_lock()
         if key not in vm.config:
             raise Refusal(f"disk '{key}' does not exist")
         parts = options(vm.config[key])
@@ -105,8 +110,10 @@ def resize(pve, call):
 def status(pve, call):
     vm = _vm(pve, call, "VM.Audit")
     state = "running" if vm.running else "stopped"
-    sizes = {"cpus": vm.cpu, "maxmem": vm.memory_mib << 20}
-    return {"vmid": vm.id, "name": vm.name, "status": state, "qmpstatus": state, "ha": {"managed": 0}, **sizes}
+    more = {"cpus": vm.cpu, "maxmem": vm.memory_mib << 20} | {
+        key: vm.config[key] for key in vm.config.keys() & {"lock"}
+    }
+    return {"vmid": vm.id, "name": vm.name, "status": state, "qmpstatus": state, "ha": {"managed": 0}, **more}
 
 
 @route("POST", f"{VM}/status/start", "timeout")
@@ -118,19 +125,24 @@ def start(pve, call):
 @route("POST", f"{VM}/status/stop", "timeout")
 def stop(pve, call):
     vm = _vm(pve, call, "VM.PowerMgmt")
-    return pve.task(call, "qmstop", vm.id, lambda: power.stop(pve, vm))
+    return pve.task(call, "qmstop", vm.id, lambda: power.stop_by_api(pve, vm, "stop"))
 
 
 @route("POST", f"{VM}/status/shutdown", "timeout|forceStop")
 def shutdown(pve, call):
     vm = _vm(pve, call, "VM.PowerMgmt")
-    return pve.task(call, "qmshutdown", vm.id, lambda: power.stop(pve, vm, "shutdown"))
+    return pve.task(call, "qmshutdown", vm.id, lambda: power.stop_by_api(pve, vm, "shutdown"))
 
 
 @route("DELETE", VM, "purge|destroy-unreferenced-disks")
 def destroy(pve, call):
     vm = _vm(pve, call, "VM.Allocate")
+    vm.check_protection(f"VM {vm.id}")
     if vm.running:
         raise Refusal(f"VM {vm.id} is running - destroy failed")
-    unreferenced = call.params.get("destroy-unreferenced-disks") == "1"
-    return pve.task(call, "qmdestroy", vm.id, lambda: power.destroy(pve, vm, unreferenced))
+
+    def work():
+        vm.check_lock(allowed="suspended")
+        power.destroy(pve, vm, unreferenced=call.params.get("destroy-unreferenced-disks") == "1")
+
+    return pve.task(call, "qmdestroy", vm.id, work)

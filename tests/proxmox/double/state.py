@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 GIB = 1 << 30
+CPU_TYPES = ("host", "max", "kvm64", "qemu64", "x86-64-v2", "x86-64-v2-AES", "x86-64-v3", "x86-64-v4", "EPYC")
 DRIVE = re.compile(r"(virtio|scsi|sata|ide|efidisk)\d+")
 
 
@@ -40,6 +41,9 @@ class Host:
     memory: int = 512 * GIB
     used: int = 8 * GIB
     bridges: tuple = ("vmbr0", "vmbr1")
+    mtus: dict = field(default_factory=dict)  # by bridge, as its own settings give it
+    port_mtu: int = 1500  # what a bridge without one has, and the API does not tell
+    too_new: tuple = ()  # CPU types with features that this host's CPU lacks
 
 
 @dataclass
@@ -75,6 +79,14 @@ class Vm:
     @property
     def name(self):
         return self.config.get("name", f"VM {self.id}")
+
+    def check_lock(self, allowed=None):
+        if self.config.get("lock", allowed) != allowed:
+            raise Refusal(f"VM is locked ({self.config['lock']})")
+
+    def check_protection(self, what):
+        if self.config.get("protection"):
+            raise Refusal(f"can't remove {what} - protection mode enabled")
 
     @property
     def memory_mib(self):
