@@ -5,7 +5,8 @@ import socket
 
 import pytest
 
-from kubewright.operations.machines.proxmox import Proxmox
+from kubewright.model.run import Credentials
+from kubewright.operations.machines.proxmox import Proxmox, privileges
 from tests.proxmox.bench import LINUX, TALOS, edited, hypervisor, job_for, plant
 from tests.proxmox.double import SECRET, TOKEN, Pve
 from tests.proxmox.double.state import GIB
@@ -77,6 +78,14 @@ FAULTS = {
     "too little memory": ({}, host(memory=2 * GIB, used=GIB), "^pve1 has 1.0 GiB of memory free"),
     "hidden memory": ({}, lambda pve: pve.revoke("Sys.Audit"), "^warning: the free memory of pve1 is unknown"),
     "too many CPUs": ({}, host(cpus=1), r"^pools.\w+.cpu is 2, and pve1 has 1"),
+    "MTU": ({"network.mtu": 1500}, host(mtus={"vmbr0": 1450}), "^network.mtu: 1500 is more than the 1450 of vmbr0 on"),
+    "MTU of a plain bridge": ({"network.mtu": 9000}, nothing, "^network.mtu: 9000 is more than the 1500 of vmbr0 on"),
+    "MTU of another card": (
+        {"pools.work.nics": [{"bridge": "vmbr1", "mtu": 9000}]},
+        host(mtus={"vmbr0": 9000}),
+        "^pools.work.nics: 9000 is more than the 1500 of vmbr1",
+    ),
+    "CPU type": ({"proxmox.vm.cpuType": "x86-64-v2-aes"}, nothing, "^proxmox.vm.cpuType: .*; .*x86-64-v2-AES"),
     "unknown mapping": (GPU, nothing, "^there is no PCI mapping gpu"),
     "mapping elsewhere": (GPU, lambda pve: pve.mappings.update(gpu=["pve3"]), r"^the PCI mapping gpu has 0 device"),
     "container's id": ({}, lambda pve: pve.add_stranger(821, "dns", kind="lxc"), "^lab-work-1: .* container 821"),
@@ -115,6 +124,35 @@ def test_an_offline_host_does_not_block_work_elsewhere(pve):
         plant(pve, LINUX, node.name)
     pve.hosts["pve2"].online = False
     assert check(steps, creating=[]) == ["warning: the host pve2 is offline; bring it back online"]
+
+
+def test_an_mtu_that_the_vms_already_have_does_not_block(pve):
+    steps = hypervisor(pve, edited(LINUX, {"network.mtu": 9000, "proxmox.hosts": ["pve1"]}))
+    *old, new = steps.plan.nodes
+    for node in old:
+        plant(pve, edited(LINUX, {"proxmox.hosts": ["pve1"]}), node.name).config["net0"] += ",mtu=9000"
+    assert check(steps, creating=[new]) == [], "a bridge may take its MTU from its port"
+    pve.hosts["pve1"].mtus["vmbr0"] = 1500
+    assert [line[:26] for line in check(steps, creating=[])] == ["warning: network.mtu: 9000"]
+    assert [line[:17] for line in check(steps, creating=[new])] == ["network.mtu: 9000"]
+
+
+def test_a_given_csi_token_is_tried(pve):
+    def found(token, **run):
+        job = hypervisor(pve, edited(LINUX, CSI | {"network.cni": "cilium"}), **run).job
+        return check(Proxmox(job.model_copy(update={"credentials": Credentials(proxmox_token=TOKEN, csi_token=token)})))
+
+    token = "csi@pve!csi=c51-5ec4e7"
+    (refused,) = found(token)
+    assert refused.startswith("csiToken: Proxmox does not accept csi@pve!csi; ") and "kubewright:csiToken" in refused
+    assert found(token, established=True) == [f"warning: {refused}"] and "5ec4e7" not in refused
+    pve.access.tokens["csi@pve!csi"] = {"value": "c51-5ec4e7", "privsep": 1}
+    pve.access.roles["CSI"], pve.access.acl["/", "csi@pve", "CSI"] = set(privileges.CSI_DRIVER), 1
+    vms, storage = found(token)
+    assert vms.startswith("warning: csiToken: csi@pve!csi lacks VM.Audit, VM.Config.Disk on /vms; ")
+    assert re.match("csiToken: csi@pve!csi lacks Datastore.Allocate, .* on /storage/local-zfs; ", storage)
+    pve.access.tokens["csi@pve!csi"]["privsep"] = 0
+    assert found(token) == []
 
 
 def test_a_stranger_in_the_place_of_a_departing_node_blocks(pve):

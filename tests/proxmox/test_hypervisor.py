@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import re
+import threading
 
 import pytest
 
@@ -106,6 +107,105 @@ def test_a_refused_change_leaves_the_node_running(pve):
     steps, node = worker(pve, LINUX, {"profiles.small.memory": "8Gi"})
     with pytest.raises(KubewrightError, match=r"\(/vms/821, VM.Config.Memory\); grant that to kubewright@pve!pulumi"):
         steps.restart(node)
+    assert vm.running
+
+
+def test_tags_that_people_added_stay(pve):
+    vm = plant(pve, LINUX, WORKER)
+    vm.config["tags"] = "Backup;kubewright;lab"  # a datacenter can be told to keep the case
+    steps, node = worker(pve, LINUX)
+    assert not steps.pending(node)
+    steps, node = worker(pve, LINUX, {"proxmox.vm.tags": ["web"]})
+    steps.update(node)
+    assert writes(pve) == [("PUT", "config", {"tags": "Backup;kubewright;lab;web"})] and not steps.pending(node)
+
+
+@pytest.mark.parametrize("was_on", [True, False])
+def test_a_change_with_which_the_vm_does_not_start_is_taken_back(pve, was_on):
+    vm = plant(pve, TALOS, WORKER)
+    before, vm.running, pve.hosts[vm.host].too_new = dict(vm.config), was_on, ("x86-64-v4",)
+    edits = {"proxmox.vm.cpuType": "x86-64-v4", "cluster.talos.extensions": ["qemu-guest-agent"]}
+    steps, node = worker(pve, TALOS, edits)
+    with pytest.raises(KubewrightError, match=r"with CPU type .* -> x86-64-v4.*QEMU exited.*runs again as it was"):
+        (steps.restart if was_on else steps.start)(node)
+    assert vm.running and vm.config == before
+    steps, node = worker(pve, TALOS)
+    assert not steps.pending(node)
+
+
+def test_a_revert_starts_a_vm_that_an_edit_left_off(pve):
+    vm = plant(pve, LINUX, WORKER)
+    pve.power_off(WORKER)
+    pve.edit(WORKER, net0=vm.config["net0"] + ",mtu=9000")
+    steps, node = worker(pve, LINUX)
+    steps.start(node)
+    assert vm.running and not steps.pending(node)
+
+
+def test_a_held_node_is_started_as_it_is(pve):
+    plant(pve, LINUX, WORKER).running = False
+    steps, node = worker(pve, LINUX, {"network.mtu": 1400, "rollout.hold": [WORKER]})
+    steps.start(node)
+    assert [what for _, what, _ in writes(pve)] == ["status/start"]
+
+
+OBSTACLES = {
+    "MTU": ({"network.mtu": 9000}, {}, False, "network.mtu: 9000 is more than the 1500 of vmbr0"),
+    "CPU type": ({"proxmox.vm.cpuType": "epyc"}, {}, False, "proxmox.vm.cpuType: pve. knows no epyc"),
+    "balloon": ({"profiles.small.memory": "2Gi"}, {"balloon": 3072}, False, "`qm set 821 --delete balloon`"),
+    "vcpus": ({"pools.work.cpu": 1}, {"vcpus": 2}, False, "`qm set 821 --delete vcpus`"),
+    "protection": ({}, {"protection": 1}, True, "`qm set 821 --protection 0`"),
+    "protected claim": ({}, {"protection": 1, "scsi1": "ceph:vm-9999-pvc-1"}, False, "detach.*--protection 0"),
+    "lock": ({"rollout.timeout": 1}, {"lock": "backup"}, False, r"locked \(backup\).*`qm unlock 821`"),
+}
+
+
+@pytest.mark.parametrize(("edits", "by_hand", "deleting", "expected"), OBSTACLES.values(), ids=OBSTACLES)
+def test_an_obstacle_is_named_while_the_node_still_works(pve, edits, by_hand, deleting, expected):
+    plant(pve, LINUX, WORKER).config |= by_hand
+    steps, node = worker(pve, LINUX, edits)
+    with pytest.raises(KubewrightError, match=expected):
+        steps.require_free(node, deleting)
+    assert not writes(pve)
+
+
+def test_what_is_no_obstacle(pve):
+    steps, node = worker(pve, LINUX, {"network.mtu": 9000})
+    steps.require_free(node, deleting=True)  # it has gone already
+    vm = plant(pve, LINUX, WORKER)
+    steps.require_free(node, deleting=True)  # it need not start again
+    vm.config["protection"], pve.hosts[vm.host].mtus["vmbr0"] = 1, 9000
+    steps.require_free(node, deleting=False)
+    steps.restart(node)
+    assert not steps.pending(node)
+
+
+@pytest.mark.parametrize("action", ["update", "restart", "start", "remove", "require_free"])
+def test_a_backups_lock_is_waited_out(pve, action):
+    vm = plant(pve, LINUX, WORKER)
+    vm.config["lock"], vm.running = "backup", action != "start"
+    steps, node = worker(pve, LINUX, {"profiles.small.disk": "60Gi"})
+    arguments = {"remove": [steps.occupant(node)], "require_free": [node, False]}.get(action, [node])
+    threading.Timer(0.3, vm.config.pop, ["lock"]).start()
+    getattr(steps, action)(*arguments)
+    assert "lock" not in vm.config and bool(writes(pve)) == (action != "require_free")
+
+
+def test_a_hibernated_vm_is_woken_before_it_is_changed(pve):
+    vm = plant(pve, LINUX, WORKER)
+    vm.config["lock"], vm.running = "suspended", False
+    steps, node = worker(pve, LINUX, {"profiles.small.cpu": 3})
+    steps.require_free(node, deleting=False)
+    steps.restart(node)
+    assert [event.what for event in pve.timeline] == ["start", "shutdown", "start"] and vm.cpu == 3
+
+
+def test_a_protected_leftover_is_not_stopped(pve):
+    vm = plant(pve, LINUX, WORKER)
+    vm.config["protection"] = 1
+    steps, node = worker(pve, LINUX)
+    with pytest.raises(KubewrightError, match="--protection 0"):
+        steps.remove(steps.occupant(node))
     assert vm.running
 
 

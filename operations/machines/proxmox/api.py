@@ -77,6 +77,10 @@ class Api:
     def get(self, path: str, /, **query: object) -> Any:
         return self.call("GET", path, query)
 
+    def privileges(self, path: str) -> dict[str, int]:
+        """Each that the token has there, and whether it reaches the paths below."""
+        return dict(self.get("/access/permissions", path=path).get(path, {}))
+
     def call(self, method: str, path: str, parameters: Mapping[str, object] | None = None) -> Any:
         form = urlencode({key: value for key, value in (parameters or {}).items() if value is not None})
         if method in ("GET", "DELETE"):

@@ -6,6 +6,9 @@ from kubewright.model.identity import Mark
 from kubewright.model.plan import Node
 from kubewright.operations.machines.proxmox.api import Api, ProxmoxError
 from kubewright.operations.machines.proxmox.hardware import Config, mark_of
+from kubewright.operations.progress import NotYet
+
+UNCHECKED_VARIABLE = "KUBEWRIGHT_UNCHECKED_VMS"  # ids whose deeds pass unasked
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,22 @@ def config_of(api: Api, guest: Guest) -> Config | None:
         raise
 
 
+def is_running(api: Api, guest: Guest) -> bool:
+    return bool(api.get(f"{guest.path}/status/current")["status"] == "running")
+
+
+def is_hibernated(config: Config) -> bool:
+    """The one lock that does not pass by itself. It allows a start and a deletion, and no edit."""
+    return config.get("lock") == "suspended"
+
+
+def require_unlocked(guest: Guest, config: Config) -> None:
+    if "lock" in config and not is_hibernated(config):
+        raise NotYet(
+            f"{guest} is locked ({config['lock']}); if no task is running, run `qm unlock {guest.id}` on {guest.host}"
+        )
+
+
 def owned(guest: Guest, config: Config, cluster_id: str) -> Mark | None:
     mark = mark_of(guest.id, config)
     return mark if mark and mark.cluster_id == cluster_id else None
@@ -59,8 +78,14 @@ def taken(guest: Guest, node: Node) -> ProxmoxError:
     )
 
 
-def usurped(api: Api, guest: Guest, node: str) -> ProxmoxError:
+def usurped(api: Api, guest: Guest, node: str, ours: Mark | None = None) -> ProxmoxError:
     """The provider knows a VM by its id alone. It forgets one that the token cannot see."""
+    if ours:
+        return ProxmoxError(
+            f"{node}: its VM has gone, and {guest} has the id now, as another machine of this cluster ({ours})",
+            f"if that one may be deleted, or `pulumi preview` deletes no VM for {node}, run again with "
+            f"{UNCHECKED_VARIABLE}={guest.id}",
+        )
     user = api.token_id.partition("!")[0]
     return ProxmoxError(
         f"{node}: its VM has gone, and {guest} has the id now; Pulumi would take that guest for the node",

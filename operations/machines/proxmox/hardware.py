@@ -2,7 +2,7 @@
 
 import base64
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -76,9 +76,10 @@ def size_of(drive: object) -> int:
     return int(float(found[1]) * 1024 ** " KMGT".index(found[2] or " ")) if found else 0
 
 
-def changes(plan: Plan, node: Node, config: Config) -> list[Change]:
+def changes(plan: Plan, node: Node, config: Config, dropped_tags: Collection[str] = ()) -> list[Change]:
     """What would bring this config to the node, short of a rebuild. What people add by hand is left as it is."""
-    return [change for part in (_compute, _mtu, _disks, _bookkeeping) for change in part(plan, node, config)]
+    found = [change for part in (_compute, _mtu, _disks) for change in part(plan, node, config)]
+    return [*found, *_tags(plan, config, dropped_tags), *_startup(plan, config)]
 
 
 def _edited(text: object, default: str, **edits: object) -> str:
@@ -121,10 +122,16 @@ def _disks(plan: Plan, node: Node, config: Config) -> Iterator[Change]:
             yield Change(f"{label} {now // GIB} -> {gib} GiB", slot, f"{gib}G", resize=True)
 
 
-def _bookkeeping(plan: Plan, node: Node, config: Config) -> Iterator[Change]:
+def _tags(plan: Plan, config: Config, dropped: Collection[str]) -> Iterator[Change]:
+    now = {tag.lower(): tag for tag in re.findall(r"[^;, ]+", str(config.get("tags", "")))}
+    names = sorted((now.keys() - set(dropped)) | set(tags(plan)))
+    if names != sorted(now):
+        wanted = [now.get(name, name) for name in names]
+        yield Change(f"tags -> {', '.join(wanted)}", "tags", ";".join(wanted))
+
+
+def _startup(plan: Plan, config: Config) -> Iterator[Change]:
     assert plan.proxmox
-    if sorted(re.findall(r"[^;, ]+", str(config.get("tags", "")).lower())) != tags(plan):
-        yield Change(f"tags -> {', '.join(tags(plan))}", "tags", ";".join(tags(plan)))
     # Any edit of this needs Sys.Modify on /, which a token has only when the stack asks for an order.
     order, now = plan.proxmox.startup_order, options(config.get("startup"), "order").get("order")
     if order is not None and now != str(order):

@@ -1,21 +1,18 @@
 """Everything that happens to a Proxmox VM between its creation and its deletion."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import cached_property
 
-from kubewright.model.errors import KubewrightError
 from kubewright.model.plan import Node
 from kubewright.operations.machines.base import Hypervisor, Machine
-from kubewright.operations.machines.proxmox import guests, hardware, images
+from kubewright.operations.machines.proxmox import guests, hardware, images, obstacles
 from kubewright.operations.machines.proxmox.api import CONNECTIONS, Api, ProxmoxError
 from kubewright.operations.machines.proxmox.guests import Guest
-from kubewright.operations.machines.proxmox.hardware import Change, Config
+from kubewright.operations.machines.proxmox.hardware import Config
 from kubewright.operations.machines.proxmox.preflight import Preflight
-from kubewright.operations.progress import NotYet, together, wait
+from kubewright.operations.machines.proxmox.vms import Vms
+from kubewright.operations.progress import together, wait
 from kubewright.operations.reports import Finding, Pending
-
-_SHUTDOWN = 180  # seconds that a guest gets before its power is cut
 
 
 class Proxmox(Hypervisor):
@@ -28,9 +25,8 @@ class Proxmox(Hypervisor):
         return Api(self.plan.proxmox, self.job.credentials)
 
     @cached_property
-    def _listed(self) -> dict[int, Guest]:
-        """Where the guests were. It saves listing the whole cluster for each node, and is renewed on a miss."""
-        return guests.index(self.api)
+    def _vms(self) -> Vms:
+        return Vms(self.api, self.plan, self.job.identity.cluster_id)
 
     def findings(self, creating: Sequence[Node]) -> list[Finding]:
         try:
@@ -79,103 +75,40 @@ class Proxmox(Hypervisor):
         images.fetch(self.api, node)
 
     def remove(self, machine: Machine) -> None:
-        guest = guests.index(self.api).get(int(machine.handle))
-        config = guests.config_of(self.api, guest) if guest else None
-        if not guest or not config or hardware.mark_of(guest.id, config) != machine.mark:
-            return
         name = machine.mark.node
-        if self._running(guest):
-            self.api.finish(self.api.call("POST", f"{guest.path}/status/stop"), name, "the power-off")
-        self.api.finish(self.api.call("DELETE", guest.path, {"purge": 1}), name, "the deletion")
+
+        def unlocked() -> Guest | None:
+            guest = guests.index(self.api).get(int(machine.handle))
+            config = guests.config_of(self.api, guest) if guest else None
+            if not guest or not config or hardware.mark_of(guest.id, config) != machine.mark:
+                return None
+            obstacles.refuse(name, obstacles.of_protection(guest, config, deleting=True))
+            guests.require_unlocked(guest, config)
+            return guest
+
+        if guest := wait(name, "its VM", unlocked, self.plan.rollout.timeout):
+            if guests.is_running(self.api, guest):
+                self.api.finish(self.api.call("POST", f"{guest.path}/status/stop"), name, "the power-off")
+            self.api.finish(self.api.call("DELETE", guest.path, {"purge": 1}), name, "the deletion")
 
     def pending(self, node: Node) -> Pending:
-        guest, config, staged = self._read(node)
-        changes = hardware.changes(self.plan, node, config)
-        live = [change.reason for change in changes if not change.disruptive]
-        live += [f"a change of {key} by hand is waiting for a restart" for key in self._strays(node, config, staged)]
-        disruptive = [change.reason for change in changes if change.disruptive]
-        if not self._running(guest):
-            disruptive.insert(0, "it is powered off")
-        return Pending(tuple(live), tuple(disruptive))
+        return self._vms.pending(node)
+
+    def require_free(self, node: Node, deleting: bool) -> None:
+        self._vms.require_free(node, deleting)
 
     def update(self, node: Node) -> None:
-        guest, config, staged = self._read(node)
-        if strays := self._strays(node, config, staged):
-            self.api.call("PUT", f"{guest.path}/config", {"revert": ",".join(strays)})
-        self._apply(node, guest, [one for one in hardware.changes(self.plan, node, config) if not one.disruptive])
+        self._vms.update(node)
 
     def restart(self, node: Node) -> None:
-        guest, _, _ = self._read(node)
-        if self._running(guest):
-            request = {"timeout": _SHUTDOWN, "forceStop": 1}
-            task = self.api.call("POST", f"{guest.path}/status/shutdown", request)
-            self.api.finish(task, node.name, "the shutdown", _SHUTDOWN + 120)
-            self._await_power(node, guest, on=False)
-        try:
-            # Staged values become the config when the VM stops or starts, so they are what is compared.
-            guest, _, staged = self._read(node)
-            self._apply(node, guest, hardware.changes(self.plan, node, staged))
-        except KubewrightError:
-            with suppress(KubewrightError):  # a refused change should not also leave the node down
-                self.start(node)
-            raise
-        self.start(node)
+        self._vms.restart(node)
 
     def start(self, node: Node) -> None:
-        guest, _, _ = self._read(node)
-        if not self._running(guest):
-            self.api.finish(self.api.call("POST", f"{guest.path}/status/start"), node.name, "the start")
-            self._await_power(node, guest, on=True)
+        self._vms.start(node)
 
     def _machine(self, guest: Guest, config: Config, exact: bool = False) -> Machine | None:
         mark = guests.owned(guest, config, self.job.identity.cluster_id)
         if not mark:
             return None
         running = guest.status == "running" and not exact
-        return Machine(mark, running or self._running(guest), guest.host, str(guest.id))
-
-    def _running(self, guest: Guest) -> bool:
-        return bool(self.api.get(f"{guest.path}/status/current")["status"] == "running")
-
-    def _await_power(self, node: Node, guest: Guest, on: bool) -> None:
-        """For a VM under high availability, the task ends as soon as the request is queued."""
-
-        def reached() -> None:
-            if self._running(guest) != on:
-                raise NotYet(f"{guest} is still {'off' if on else 'on'}")
-
-        wait(node.name, "power-on" if on else "power-off", reached, _SHUTDOWN + 120)
-
-    def _read(self, node: Node) -> tuple[Guest, Config, Config]:
-        """The node's own VM wherever it is now, the config that it runs with, and that of its next start."""
-        for attempt in (1, 2):
-            guest = self._listed.get(node.vm_id or 0)
-            try:
-                if guest:
-                    rows = self.api.get(f"{guest.path}/pending")
-                    break
-            except ProxmoxError as error:
-                if attempt == 2 or error.status < 500:
-                    raise
-            self._listed = guests.index(self.api)
-        else:
-            raise ProxmoxError(f"{node.name}: VM {node.vm_id} does not exist", "run `pulumi up --refresh`")
-        config = {row["key"]: row["value"] for row in rows if "value" in row}
-        staged = {row["key"]: row.get("pending", row.get("value")) for row in rows if not row.get("delete")}
-        mark = guests.owned(guest, config, self.job.identity.cluster_id)
-        if not mark or mark.node != node.name:
-            raise guests.usurped(self.api, guest, node.name)
-        return guest, config, staged
-
-    def _strays(self, node: Node, config: Config, staged: Config) -> list[str]:
-        """Keys that are right now, and would stop being so at the next start."""
-        wrong = {change.key for change in hardware.changes(self.plan, node, config)}
-        return sorted({change.key for change in hardware.changes(self.plan, node, staged)} - wrong)
-
-    def _apply(self, node: Node, guest: Guest, changes: Sequence[Change]) -> None:
-        if request := {change.key: change.value for change in changes if not change.resize}:
-            self.api.call("PUT", f"{guest.path}/config", request)
-        for change in changes:
-            if change.resize:
-                task = self.api.call("PUT", f"{guest.path}/resize", {"disk": change.key, "size": change.value})
-                self.api.finish(task, node.name, f"the growth of {change.key}")
+        return Machine(mark, running or guests.is_running(self.api, guest), guest.host, str(guest.id))

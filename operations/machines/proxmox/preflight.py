@@ -14,16 +14,15 @@ from urllib.parse import urlsplit
 from kubewright.model.plan import Node
 from kubewright.model.quorum import SPREAD, quorum_risks
 from kubewright.model.run import Job
-from kubewright.operations.machines.proxmox import guests, images, neighbours, privileges
+from kubewright.operations.machines.proxmox import csi_token, guests, images, neighbours, obstacles, privileges
 from kubewright.operations.machines.proxmox.api import (
     CA_VARIABLE,
     CONNECTIONS,
-    TOKEN_FORM,
     Api,
     ProxmoxError,
     tls_context,
 )
-from kubewright.operations.machines.proxmox.hardware import GIB, cards, options
+from kubewright.operations.machines.proxmox.hardware import GIB, Config, options
 from kubewright.operations.progress import together
 from kubewright.operations.reports import Finding
 
@@ -36,7 +35,7 @@ class Host:
     name: str
     nodes: list[Node]
     storages: dict[str, Row]
-    bridges: dict[str, Row]
+    bridges: obstacles.Bridges
     images: set[str]
 
 
@@ -67,10 +66,12 @@ class Preflight:
             self._privileges(hosts),
             self._hosts(),
             *(self._storage(host) for host in hosts),
-            *(self._bridges(host) for host in hosts),
+            *(self._cards(host) for host in hosts),
+            *(obstacles.of_cpu_type(self.api, host.name) for host in hosts),
             *(self._memory(host) for host in hosts),
             self._space(hosts),
             self._csi(hosts),
+            csi_token.findings(self.job),
             self._mappings(hosts),
             self._local_images(hosts),
             neighbours.clashes(self.api, self.job, self.creating, reachable),
@@ -86,7 +87,7 @@ class Preflight:
 
     def _survey(self, name: str) -> Host:
         storages = {row["storage"]: row for row in self.api.get(f"/nodes/{name}/storage")}
-        bridges = {row["iface"]: row for row in self.api.get(f"/nodes/{name}/network", type="any_bridge")}
+        bridges = obstacles.bridges_of(self.api, name)
         store = storages.get(self.settings.image_datastore, {})
         usable = store.get("active") and "import" in store.get("content", "").split(",")
         files = set(images.Store(self.api, name).files()) if usable and self.creating else set()
@@ -124,11 +125,7 @@ class Preflight:
             yield Finding(f"Proxmox VE {version} cannot import a disk image for a token", "upgrade to 8.4 or later")
 
     def _privileges(self, hosts: Sequence[Host]) -> Iterator[Finding]:
-        @cache
-        def held(path: str) -> dict[str, int]:
-            """Each privilege, and whether it reaches the paths below."""
-            return dict(self.api.get("/access/permissions", path=path).get(path, {}))
-
+        held = cache(self.api.privileges)
         zones = {name: row["zone"] for host in hosts for name, row in host.bridges.items() if row.get("zone")}
         vnets = {name for host in hosts for name, row in host.bridges.items() if row.get("type") == "vnet"}
         downloading = [node for node in self._lacking_image(hosts) if node.image and node.image.url]
@@ -181,13 +178,15 @@ class Preflight:
         for name in sorted({str(node.datastore) for node in host.nodes}):
             yield from self._usable(host, name, "images", "datastore", any(node.datastore == name for node in new))
 
-    def _bridges(self, host: Host) -> Iterator[Finding]:
-        for name in sorted({card.bridge for node in host.nodes for card in cards(self.plan, node)}):
-            if name not in host.bridges:
-                yield Finding(
-                    f"{host.name} has no bridge {name} that the token may use",
-                    f"set network.bridge to one that it has ({_listing(host.bridges)}), or create it",
-                )
+    def _cards(self, host: Host) -> Iterator[Finding]:
+        @cache
+        def configs() -> list[Config]:
+            there = [self.guests.get(node.vm_id or 0) for node in host.nodes if node.name not in self.new]
+            return [config for guest in there if guest and (config := guests.config_of(self.api, guest))]
+
+        rebuilt = {node.name for node in self.job.run.rebuilding}
+        starting = any(node.name in self.new | rebuilt for node in host.nodes)
+        yield from obstacles.of_cards(self.plan, host.name, host.nodes, host.bridges, configs, starting)
 
     def _memory(self, host: Host) -> Iterator[Finding]:
         row = self.cluster[host.name]
@@ -229,10 +228,6 @@ class Preflight:
                 )
 
     def _csi(self, hosts: Sequence[Host]) -> Iterator[Finding]:
-        token = self.job.credentials.csi_token
-        if self.plan.addons.csi and token and not TOKEN_FORM.fullmatch(token.strip()):
-            fix = "run `pulumi config set --secret kubewright:csiToken`, or remove the key to have a token made"
-            yield Finding("csiToken: is not of the form USER@REALM!NAME=SECRET", fix)
         classes = self.plan.addons.csi.storage_classes if self.plan.addons.csi and hosts else {}
         for name, kind in classes.items():
             if not any("images" in host.storages.get(kind.storage, {}).get("content", "") for host in hosts):
