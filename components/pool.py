@@ -32,6 +32,10 @@ class VmPool(ComponentResource):
         opts: ResourceOptions | None = None,
     ) -> None:
         super().__init__("kubewright:index:VmPool", name, None, opts)
-        child = ResourceOptions(parent=self, depends_on=[after])
-        self.incarnations = {node.name: backend.machine(node, _claim(node, job), child) for node in nodes}
+        self._backend, self._job = backend, job
+        self.incarnations = {node.name: self.add(node, after) for node in nodes}
         self.register_outputs({})
+
+    def add(self, node: Node, after: Resource) -> Output[str]:
+        """Declare one more machine, and return its incarnation."""
+        return self._backend.machine(node, _claim(node, self._job), ResourceOptions(parent=self, depends_on=[after]))

@@ -31,6 +31,7 @@ class History:
     job: Job | None = None  # the input of the last step that succeeded, with the identity
     established: bool = False
     machines: Mapping[str, StoredMachine] = field(default_factory=dict)
+    verbs: frozenset[str] = frozenset()  # the steps that the state holds
 
     @property
     def finished(self) -> bool:
@@ -110,4 +111,5 @@ def read_history(resources: Iterable[Mapping[str, Any]]) -> History:
         job=max(jobs.values(), key=lambda job: job.run.serial, default=None),
         established=intent.established or "bootstrap" in steps or "healthy" in steps,
         machines=machines,
+        verbs=frozenset(steps),
     )

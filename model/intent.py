@@ -21,6 +21,7 @@ class Intent:
     text: str  # the run as stored; the earlier bytes when nothing changed, so that no release of ours causes a diff
     changes: tuple[Change, ...] = ()
     notes: tuple[str, ...] = ()  # why else the steps will run
+    taken_out: tuple[str, ...] = ()  # members that the `take-out` step removes before their machines are replaced
 
 
 def decide(plan: Plan, history: History, today: date, supplied_identity: str | None = None) -> Intent:
@@ -40,7 +41,8 @@ def decide(plan: Plan, history: History, today: date, supplied_identity: str | N
     renewing = last is not None and last.renew_before - today < _DUE
     work = creating or departing or rebuilding or stopped or renewing
     if last and history.finished and last.plan == plan and not work:
-        return Intent(last, history.intent_text)
+        # A run of 0.1.0 had no such step, and must not gain one.
+        return Intent(last, history.intent_text, taken_out=_taken_out(last) if "take-out" in history.verbs else ())
 
     consequences = tuple(changes(standing, plan))
     run = Run(
@@ -62,4 +64,9 @@ def decide(plan: Plan, history: History, today: date, supplied_identity: str | N
         notes.append("control planes: certificates are renewed, which restarts their pods one node at a time")
     if last and not history.finished:
         notes.append("the last run did not finish: this one completes or undoes it")
-    return Intent(run, run.model_dump_json(exclude_none=True), consequences, tuple(notes))
+    return Intent(run, run.model_dump_json(exclude_none=True), consequences, tuple(notes), _taken_out(run))
+
+
+def _taken_out(run: Run) -> tuple[str, ...]:
+    members = run.rebuilding if run.established and run.plan.distribution != "none" else ()
+    return tuple(node.name for node in members if node.name not in run.creating)

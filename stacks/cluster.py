@@ -58,12 +58,17 @@ class Cluster(Remembering):
         after_prepare = ResourceOptions(parent=self, depends_on=[prepare])
         backend = backend_for(plan)(plan, identity.cluster_id, identity.identity, credentials, after_prepare)
         addons = self._addons(name, identity, backend, secret_values="kubewright:addons" in secret_keys)
+        pools: dict[str, VmPool] = {}
         incarnations: dict[str, Output[str]] = {}
         for pool in dict.fromkeys(node.pool for node in plan.nodes):
-            nodes = [node for node in plan.nodes if node.pool == pool]
-            incarnations |= VmPool(f"{name}-{pool}", nodes, backend, job, prepare, child).incarnations
+            nodes = [node for node in plan.nodes if node.pool == pool and node.name not in intent.taken_out]
+            pools[pool] = VmPool(f"{name}-{pool}", nodes, backend, job, prepare, child)
+            incarnations |= pools[pool].incarnations
+        if intent.taken_out:
+            take_out = steps.step("take-out", steps.job(incarnations), [prepare])
+            incarnations |= {n.name: pools[n.pool].add(n, take_out) for n in plan.nodes if n.name in intent.taken_out}
 
-        job = steps.job(incarnations)
+        job = steps.job({node.name: incarnations[node.name] for node in plan.nodes})
         if plan.distribution == "none":
             steps.step("healthy", job, [steps.step("rollout", job, [prepare])])
         else:

@@ -56,6 +56,7 @@ def _text(report: Json) -> str:
     ]
     certificates = [{"CERTIFICATE": each["name"], "EXPIRES": each["expires"][:10]} for each in report["certificates"]]
     remarks = [*(f"problem: {text}" for text in report["problems"]), *(f"drift: {text}" for text in report["drift"])]
+    remarks += [f"note: {text}" for text in report["newer"]]
     verdict = ("healthy" if report["healthy"] else "unhealthy") + (", with drift" if report["drift"] else "")
     tables = [table(rows) for rows in (nodes, addons, certificates) if rows]
     return "\n\n".join([*tables, "\n".join([*remarks, f"{report['cluster']}: {verdict}"])])

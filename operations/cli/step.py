@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from kubewright.model.errors import KubewrightError
 from kubewright.model.run import Job, Watch
 
-_VERBS = ["prepare", "bootstrap", "rollout", "join", "retire", "healthy", "guard"]
+_VERBS = ["prepare", "take-out", "bootstrap", "rollout", "join", "retire", "healthy", "guard"]
 
 
 @click.command("step", hidden=True)
@@ -26,4 +26,5 @@ def command(verb: str) -> None:
             "the `kubewright` on PATH cannot read this step's input; it must be the version that the Pulumi "
             "program imports, so activate the project's virtual environment"
         ) from None
-    resolve_name(f"kubewright.operations.steps.{verb}:{verb}")(given)
+    name = verb.replace("-", "_")
+    resolve_name(f"kubewright.operations.steps.{name}:{name}")(given)

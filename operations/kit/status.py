@@ -9,20 +9,21 @@ from typing import Any, TypeVar
 import yaml
 from cryptography import x509
 
+from kubewright.model.charts import newer_defaults
 from kubewright.model.errors import KubewrightError
 from kubewright.model.history import History
 from kubewright.model.plan import API_PORT, Node
 from kubewright.operations.certificates import client_context
 from kubewright.operations.distributions.base import Presence
-from kubewright.operations.etcd import Etcd, Member
+from kubewright.operations.etcd import Member
 from kubewright.operations.https import Json
 from kubewright.operations.kube import Kube
 from kubewright.operations.machines.base import Machine
 from kubewright.operations.progress import redact, together
 from kubewright.operations.stack_state import last_job
-from kubewright.operations.steps.healthy import workloads
 from kubewright.operations.steps.labels import label_patch
 from kubewright.operations.steps.live import Live, member_of
+from kubewright.operations.steps.workloads import cni_faults, workloads
 
 T = TypeVar("T")
 _EXPIRING = timedelta(days=30)
@@ -43,6 +44,7 @@ class Survey:
         self._servers: dict[str, x509.Certificate] = {}  # what each API address shows
         self._machines: dict[str, Machine] | None = None  # None where it could not be asked
         self._registered: dict[str, Json] | None = None
+        self._cni: dict[str, str] = {}
 
     def report(self) -> Json:
         plan = self._plan
@@ -52,7 +54,8 @@ class Survey:
         self._drift += [f"{node['name']}: {reason}" for node in nodes for reason in node["drift"]]
         for kind, found in (("machine", self._machines), ("Node", self._registered)):
             self._drift += [f"{name}: a {kind} that the Plan lacks" for name in found or () if not plan.node(name)]
-        parts = {"nodes": nodes, "etcd": etcd, "vip": self._vip(), "addons": self._addons()}
+        parts: Json = {"nodes": nodes, "etcd": etcd, "vip": self._vip(), "addons": self._addons()}
+        parts["newer"] = [str(newer) for newer in newer_defaults(plan)]
         parts["certificates"] = self._certificates()
         verdict = {"healthy": not self._problems, "problems": self._problems, "drift": self._drift}
         return {"cluster": plan.name, "endpoint": plan.endpoint} | verdict | parts
@@ -101,6 +104,7 @@ class Survey:
         if serving:
             self._live.kube = Kube(self._identity.kubernetes, serving, patience=0)
             self._registered = self._tried("Kubernetes", self._live.kube.nodes)
+            self._cni = self._tried("cilium", lambda: cni_faults(self._live, list(self._registered or ()))) or {}
 
     def _etcd(self) -> list[Json]:
         if not self._live.has_kubernetes:
@@ -108,7 +112,7 @@ class Survey:
 
         def members(node: Node) -> list[Member]:
             try:
-                return Etcd(self._identity.etcd, [node.address]).members()
+                return self._live.distribution.etcd([node.address]).members()
             except KubewrightError:
                 return []
 
@@ -156,7 +160,9 @@ class Survey:
             return str(presence.value)
         if not self._live.has_kubernetes:
             return ""
-        return "unknown without the API" if self._registered is None else self._live.unready(found)
+        if self._registered is None:
+            return "unknown without the API"
+        return self._live.unready(found) or self._live.distribution.ailment(node) or self._cni.get(node.name, "")
 
     def _differences(self, node: Node, machine: Machine | None, found: Json | None) -> list[str]:
         pending = [self._live.distribution.pending(node), *([self._live.hypervisor.pending(node)] if machine else [])]

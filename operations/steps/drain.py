@@ -17,12 +17,20 @@ def is_disrupted(found: Json | None) -> bool:
     return found is not None and _NOTE in found["metadata"].get("annotations", {})
 
 
-def cordon(live: Live, node: Node) -> None:
+def note(live: Live, node: Node, **spec: bool) -> None:
+    """Say on the Node that it is being changed. `uncordon` takes that back."""
     path = f"/api/v1/nodes/{node.name}"
-    found = live.kube.find(path)
-    if found and not is_disrupted(found):
+    if not (found := live.kube.find(path)):
+        return
+    if not is_disrupted(found):
         before = "cordoned" if found["spec"].get("unschedulable") else "schedulable"
-        live.kube.patch(path, {"metadata": {"annotations": {_NOTE: before}}, "spec": {"unschedulable": True}})
+        live.kube.patch(path, {"metadata": {"annotations": {_NOTE: before}}, "spec": spec})
+    elif not spec.items() <= found["spec"].items():
+        live.kube.patch(path, {"spec": spec})
+
+
+def cordon(live: Live, node: Node) -> None:
+    note(live, node, unschedulable=True)
 
 
 def uncordon(live: Live, node: Node) -> None:

@@ -11,6 +11,7 @@ from kubewright.operations.certificates import issue_client
 from kubewright.operations.process import run
 from kubewright.operations.progress import NotYet, say, wait
 from kubewright.operations.steps.live import Live, member_of
+from kubewright.operations.steps.workloads import cni_faults, require_cni_rolled
 
 WAYS_FORWARD = (
     "Repair it, start it with `pulumi up --refresh`, rebuild it by raising its `generation`, or mark it `absent`"
@@ -22,7 +23,9 @@ def _refusal(targets: Sequence[Node], reason: str) -> KubewrightError:
     return KubewrightError(f"{names}: refusing to disrupt, because {reason}. {WAYS_FORWARD}.")
 
 
-def require_healthy_others(live: Live, targets: Sequence[Node], excused: Collection[str] = ()) -> None:
+def require_healthy_others(
+    live: Live, targets: Sequence[Node], excused: Collection[str] = (), cni: bool = True
+) -> None:
     """The control plane is whole without the targets, and for workers, the other workers can take their pods."""
     spared = {node.name for node in targets} | set(excused)
     leaving = {node.name for node in live.run.departing}
@@ -42,18 +45,33 @@ def require_healthy_others(live: Live, targets: Sequence[Node], excused: Collect
         voters = [member for member in members if not member.learner and member not in exempt]
         for member, reason in live.etcd.ailments(voters).items():
             raise NotYet(f"etcd on {member} is unhealthy ({reason})")
-        # Disrupting workers that serve nothing costs nothing, and may be the cure.
-        serving = any(not live.unready(registered.get(target.name)) for target in targets)
+        faults = cni_faults(live, [node.name for node in (*targets, *present)]) if cni else {}
+        # Disrupting nodes that serve nothing costs nothing, and may be the cure.
+        serving = any(not live.unready(registered.get(t.name)) and t.name not in faults for t in targets)
         for node in present:
             if member_of(node, voters):
                 live.kube.require_ready(node.address)
             elif serving and not node.is_control_plane and (reason := live.unready(registered[node.name])):
                 raise NotYet(f"{node.name} is not Ready ({reason})")
+            if serving and node.name in faults and node.name in registered:
+                raise NotYet(f"the pod network on {node.name} is down ({faults[node.name]})")
 
     try:
         wait(targets[0].name, "the other nodes to be healthy", healthy, live.limits.health_timeout, interval=1)
     except NodeError as error:
         raise _refusal(targets, error.problem) from None
+
+
+def await_cni_rolled(live: Live, targets: Sequence[Node]) -> None:
+    """A new Cilium in the same `up` has its turn first, unless it is the targets that hold it up."""
+
+    def rolled() -> None:
+        registered, faults = live.kube.nodes(), cni_faults(live, [node.name for node in targets])
+        if any(not live.unready(registered.get(node.name)) and node.name not in faults for node in targets):
+            require_cni_rolled(live)
+
+    if live.plan.addons.cilium:
+        wait(targets[0].name, "Cilium to finish its own rollout", rolled, live.limits.timeout, interval=1)
 
 
 def require_users_gate(live: Live, targets: Sequence[Node]) -> None:

@@ -8,7 +8,7 @@ from kubewright.operations.distributions.base import Presence
 from kubewright.operations.progress import NotYet, say, together, wait
 from kubewright.operations.steps.labels import sync_labels
 from kubewright.operations.steps.live import Live, member_of
-from kubewright.operations.steps.removal import forget
+from kubewright.operations.steps.membership import forget
 
 _REGISTRATION = 30  # seconds that a running kubelet gets before it is made to register again
 
@@ -55,15 +55,12 @@ def _healthy_control_plane(live: Live) -> Node:
     return wait("cluster", "a control plane to join through", chosen, live.limits.health_timeout, interval=1)
 
 
-def _await_registered(live: Live, node: Node, timeout: float) -> None:
+def _await_registered(live: Live, node: Node, timeout: float | None = None) -> None:
     def registered() -> None:
         if not live.kube.find(f"/api/v1/nodes/{node.name}"):
             raise NotYet("there is no such Node")
 
-    try:
-        wait(node.name, "its registration", registered, timeout)
-    except NodeError as error:
-        raise live.explained(node, error) from None
+    live.await_on(node, "its registration", registered, timeout)
 
 
 def _needs_joining(live: Live, node: Node, registered: bool, off: bool) -> bool:
@@ -80,7 +77,7 @@ def _needs_joining(live: Live, node: Node, registered: bool, off: bool) -> bool:
                 _await_registered(live, node, _REGISTRATION)
             except NodeError:
                 live.distribution.register(node)
-                _await_registered(live, node, live.limits.timeout)
+                _await_registered(live, node)
         return False
     forget(live, node)
     make_blank(live, node, presence)
@@ -92,7 +89,7 @@ def _join(live: Live, node: Node, via: Node) -> None:
     live.distribution.join(node, via)
     if node.is_control_plane:
         live.await_serving(node)
-    _await_registered(live, node, live.limits.timeout)
+    _await_registered(live, node)
     say(node.name, "joined")
 
 

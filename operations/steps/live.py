@@ -1,6 +1,6 @@
 """The running cluster, as every step sees it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 
 from kubewright.model.errors import NodeError
@@ -12,7 +12,7 @@ from kubewright.operations.etcd import Etcd, Member
 from kubewright.operations.https import Json
 from kubewright.operations.kube import Kube
 from kubewright.operations.machines import hypervisor_for
-from kubewright.operations.machines.base import Hypervisor
+from kubewright.operations.machines.base import Hypervisor, Machine
 from kubewright.operations.progress import NotYet, hide, say, together, wait
 
 
@@ -28,9 +28,21 @@ class Live:
         self.has_kubernetes = job.plan.distribution != "none"
         for token in (job.credentials.proxmox_token, job.credentials.csi_token):
             hide((token or "").rpartition("=")[2])
-        # Those that are being made come last: they are the least likely to answer.
-        known = sorted((*job.plan.nodes, *job.run.departing), key=lambda node: node.name in job.run.creating)
-        self.control_planes = [node for node in known if node.is_control_plane]
+
+    @property
+    def control_planes(self) -> list[Node]:
+        """Planned and departing. Those that are being made come last: they are the least likely to answer."""
+        known = [node for node in (*self.plan.nodes, *self.run.departing) if node.is_control_plane]
+        return sorted(known, key=lambda node: node.name in self.run.creating)
+
+    def doomed(self, machines: Mapping[str, Machine]) -> list[Node]:
+        """The old records of the machines that have yet to be replaced. A step may run again after that."""
+        return [n for n in self.run.rebuilding if n.name in machines and machines[n.name].mark.birth == n.birth]
+
+    def keep_records(self, old: Sequence[Node]) -> None:
+        """From now on, see these nodes as they are, and not as their successors will be."""
+        records = {node.name: node for node in old}
+        self.plan = self.plan.model_copy(update={"nodes": tuple(records.get(n.name, n) for n in self.plan.nodes)})
 
     @cached_property
     def hypervisor(self) -> Hypervisor:
@@ -50,6 +62,9 @@ class Live:
 
     def etcd_members(self) -> list[Member]:
         return wait("etcd", "a quorum", self.etcd.members, self.limits.health_timeout)
+
+    def running_version(self) -> str:
+        return str(self.kube.get("/version")["gitVersion"]).removeprefix("v")
 
     def powered_off(self) -> set[str]:
         """The planned and departing nodes whose machine is off or gone."""
@@ -91,8 +106,12 @@ class Live:
         self.hypervisor.restart(node)
         self.reach(node)
 
-    def explained(self, node: Node, error: NodeError) -> NodeError:
-        return NodeError(node.name, error.stage, error.problem, error.log or self.distribution.logs(node))
+    def await_on(self, node: Node, what: str, condition: Callable[[], None], timeout: float | None = None) -> None:
+        """Wait, and explain a failure with the node's logs."""
+        try:
+            wait(node.name, what, condition, timeout or self.limits.timeout)
+        except NodeError as error:
+            raise NodeError(node.name, error.stage, error.problem, self.distribution.logs(node)) from None
 
     def await_serving(self, node: Node) -> None:
         """Wait until a control plane's etcd member votes and its API server is ready."""
@@ -105,20 +124,21 @@ class Live:
                 raise NotYet(f"etcd: {ailments[member]}")
             self.kube.require_ready(node.address)
 
-        try:
-            wait(node.name, "the control plane", serving, self.limits.timeout)
-        except NodeError as error:
-            raise self.explained(node, error) from None
+        self.await_on(node, "the control plane", serving)
+
+    def await_services(self, node: Node) -> None:
+        def well() -> None:
+            if ailment := self.distribution.ailment(node):
+                raise NotYet(ailment)
+
+        self.await_on(node, "its services", well)
 
     def await_ready(self, node: Node) -> None:
         def ready() -> None:
             if reason := self.unready(self.kube.find(f"/api/v1/nodes/{node.name}")):
                 raise NotYet(reason)
 
-        try:
-            wait(node.name, "Ready", ready, self.limits.timeout)
-        except NodeError as error:
-            raise self.explained(node, error) from None
+        self.await_on(node, "Ready", ready)
 
     def answering(self, nodes: Sequence[Node]) -> list[Node]:
         """Those of the nodes that are members and can be worked on now."""

@@ -1,8 +1,9 @@
-"""Before any machine is made or replaced: check, make room, and refuse while nothing has moved."""
+"""Before any machine is made or replaced: check, clear away dead members, and refuse while nothing has moved."""
 
 from kubewright.model.errors import KubewrightError, NodeError
 from kubewright.model.plan import Node
 from kubewright.operations.distributions.base import Presence
+from kubewright.operations.etcd import NoQuorum
 from kubewright.operations.https import Unavailable
 from kubewright.operations.machines.base import Machine
 from kubewright.operations.progress import say, together, wait
@@ -10,21 +11,22 @@ from kubewright.operations.steps.claim import provide_image
 from kubewright.operations.steps.drain import is_disrupted
 from kubewright.operations.steps.gate import require_healthy_others
 from kubewright.operations.steps.live import Live, member_of
-from kubewright.operations.steps.removal import batches, forget, is_working, local_volumes, take_out
+from kubewright.operations.steps.membership import forget, is_one_of_two, local_volumes, working_and_dead
 from kubewright.operations.steps.snapshots import keep_snapshot
 
 
 def prepare(live: Live) -> None:
     _preflight(live)
     machines = live.hypervisor.inventory()
-    # By the mark, and not by the run alone: a step can run again after the machine has been replaced.
-    rebuilding = [n for n in live.run.rebuilding if n.name in machines and machines[n.name].mark.birth == n.birth]
+    rebuilding = live.doomed(machines)
     doomed = {node.name for node in rebuilding}
     staying = [node for node in live.plan.nodes if node.name in machines and node.name not in doomed]
     started = [node for node in staying if node.name in live.run.stopped and not machines[node.name].running]
-    for node in live.plan.nodes:
-        if node.name in doomed:
-            provide_image(live, node)  # now, or a dead URL would show only after the old machine is gone
+    for old in rebuilding:
+        _check_successor(live, old)
+    leaving = [*rebuilding, *(node for node in live.run.departing if node.name in machines)]
+    restarting = [node for node in staying if node.name in live.run.disrupting]
+    together(lambda node: live.hypervisor.require_free(node, deleting=node in leaving), [*leaving, *restarting])
     _start(live, started)
     if live.has_kubernetes and live.run.established:
         _wake_control_plane(live, staying, [*rebuilding, *live.run.departing], machines)
@@ -32,7 +34,7 @@ def prepare(live: Live) -> None:
         vanished = [node for node in live.plan.nodes if node.name not in machines]
         if lost := [node.name for node in vanished if node.name not in live.run.creating]:
             raise KubewrightError(f"{', '.join(lost)}: the machine is gone; run `pulumi up --refresh` to make it again")
-        _make_room(live, rebuilding, vanished)
+        _clear_the_dead(live, rebuilding, vanished)
     _sweep(live, machines)
 
 
@@ -44,6 +46,15 @@ def _preflight(live: Live) -> None:
             say("warning", str(finding))
     if blocking := [str(finding) for finding in findings if finding.blocking]:
         raise KubewrightError("\n".join(blocking))
+
+
+def _check_successor(live: Live, old: Node) -> None:
+    """Now, or a taken id, a dead URL or an unfit image would show only after the old machine is gone."""
+    node = live.plan.node(old.name)
+    assert node
+    live.hypervisor.occupant(node)
+    provide_image(live, node)
+    live.distribution.check_successor(node, old)
 
 
 def _start(live: Live, nodes: list[Node]) -> None:
@@ -73,13 +84,27 @@ def _wake_control_plane(live: Live, staying: list[Node], leaving: list[Node], ma
             except KubewrightError as error:
                 say(node.name, f"stays off ({error})")
         _start(live, [node for node in staying if node.name in asleep])
-        try:
-            wait("etcd", "a quorum", live.etcd.members, live.limits.timeout if asleep else live.limits.health_timeout)
-        except NodeError as error:
-            raise KubewrightError(
-                f"{error}. Bring a majority of the control planes back, or restore a backup (docs/recovery.md)"
-            ) from None
+        _await_quorum(live, live.limits.timeout if asleep else live.limits.health_timeout)
     wait("cluster", "the Kubernetes API", live.kube.nodes, live.limits.timeout)
+
+
+def _await_quorum(live: Live, timeout: float) -> None:
+    """A restore throws data away, so being shut out of etcd is no reason to advise one."""
+    advice = ""
+
+    def quorate() -> None:
+        nonlocal advice
+        advice = "Check that this machine can reach the control planes, and that no firewall shuts it out"
+        try:
+            live.etcd.members()
+        except NoQuorum:
+            advice = "Bring a majority of the control planes back, or restore a backup (docs/recovery.md)"
+            raise
+
+    try:
+        wait("etcd", "a quorum", quorate, timeout)
+    except NodeError as error:
+        raise KubewrightError(f"{error}. {advice}") from None
 
 
 def _resume(live: Live, staying: list[Node]) -> None:
@@ -94,13 +119,11 @@ def _resume(live: Live, staying: list[Node]) -> None:
             forget(live, node)
 
 
-def _make_room(live: Live, rebuilding: list[Node], vanished: list[Node]) -> None:
+def _clear_the_dead(live: Live, rebuilding: list[Node], vanished: list[Node]) -> None:
     registered, members, off = live.kube.nodes(), live.etcd_members(), live.powered_off()
     leaving = [*rebuilding, *live.run.departing]
     _require_consent(live, leaving)
-    states = together(lambda node: is_working(live, node, registered.get(node.name), off), leaving)
-    working = [node for node, state in zip(leaving, states, strict=True) if state]
-    dead = [n for n in (*leaving, *vanished) if n not in working and (n.name in registered or member_of(n, members))]
+    working, dead = working_and_dead(live, [*leaving, *vanished])
     disrupted = working + [n for n in live.plan.nodes if n.name in live.run.disrupting and n.name in registered]
 
     # The dead go whatever else is wrong, and so does a node that a killed run was already at.
@@ -108,16 +131,15 @@ def _make_room(live: Live, rebuilding: list[Node], vanished: list[Node]) -> None
     for role in (True, False):
         if group := [node for node in disrupted if node.is_control_plane is role and node.name not in off]:
             first = min(group, key=lambda node: not live.unready(registered.get(node.name)))
-            require_healthy_others(live, [first], excused)
+            require_healthy_others(live, [first], excused, cni=False)  # this run may be about to mend Cilium
     _require_three_for_upgrade(live, [n for n in (*dead, *rebuilding) if member_of(n, members)], len(members))
 
     if any(node.is_control_plane for node in (*dead, *disrupted)):
         keep_snapshot(live)
     for node in dead:
-        say(node.name, "is dead or never joined; taking it out with no drain")
-        forget(live, node)
-    for batch in batches([node for node in rebuilding if node in working], live.limits.batch):
-        take_out(live, batch)
+        if not is_one_of_two(live, node):  # otherwise it waits for a third member to join
+            say(node.name, "is dead or never joined; taking it out with no drain")
+            forget(live, node)
 
 
 def _require_consent(live: Live, leaving: list[Node]) -> None:
@@ -135,7 +157,7 @@ def _require_three_for_upgrade(live: Live, going: list[Node], members: int) -> N
     """Of two members, neither may restart; and a third can join first only at the version that they run."""
     if not going or members - len(going) != 2:
         return
-    running = live.kube.get("/version")["gitVersion"].removeprefix("v")
+    running = live.running_version()
     if any(node.kubernetes_version != running for node in live.plan.control_planes):
         raise KubewrightError(
             f"cluster.kubernetesVersion: cannot change while {going[0].name} is replaced, as etcd has two members "

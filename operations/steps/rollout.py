@@ -2,17 +2,17 @@
 
 from dataclasses import dataclass
 
-from kubewright.model.errors import KubewrightError, NodeError
 from kubewright.model.plan import Node
 from kubewright.operations.distributions.base import Presence
+from kubewright.operations.https import Json
 from kubewright.operations.progress import NotYet, say, together, wait
 from kubewright.operations.reports import Pending
-from kubewright.operations.steps.drain import drain, is_disrupted, uncordon
+from kubewright.operations.steps.disruption import batches, vacate
+from kubewright.operations.steps.drain import is_disrupted, note, uncordon
 from kubewright.operations.steps.gate import require_healthy_others, require_users_gate
-from kubewright.operations.steps.join import join_nodes
 from kubewright.operations.steps.labels import sync_labels
 from kubewright.operations.steps.live import Live, member_of
-from kubewright.operations.steps.removal import batches, hand_over_leadership
+from kubewright.operations.steps.workloads import cni_faults
 
 
 @dataclass(frozen=True)
@@ -29,39 +29,49 @@ def rollout(live: Live) -> None:
     nodes = [node for node in _members(live) if node.name not in live.limits.hold]
     found = together(lambda node: _Work(live.hypervisor.pending(node), live.distribution.pending(node)), nodes)
     work = dict(zip((node.name for node in nodes), found, strict=True))
-    together(lambda node: _update(live, node, work[node.name]), nodes)
+    # What the hypervisor changes live restarts no service, and without Kubernetes there is none to watch.
+    quiet = [n for n in nodes if not (live.has_kubernetes and work[n.name].system.live)]
+    together(lambda node: _update(live, node, work[node.name]), quiet)
     if not live.has_kubernetes:
         for batch in batches([node for node in nodes if work[node.name].disruptive], live.limits.batch):
             require_users_gate(live, batch)
+            together(lambda node: live.hypervisor.require_free(node, deleting=False), batch)
             together(lambda node: _change(live, node, work[node.name]), batch)
         return
 
     registered = live.kube.nodes()
     together(lambda node: sync_labels(live.kube, node), nodes)
+    due = [node for node in nodes if work[node.name].disruptive or work[node.name].system.live]
+    half_done = {name for name, found in registered.items() if is_disrupted(found)}
     for node in live.plan.nodes:
-        # What a killed run left with nothing more to do, or what the user has put on hold since.
-        if is_disrupted(registered.get(node.name)) and not (node.name in work and work[node.name].disruptive):
+        # What a stopped run left with nothing more to do, or what the user has put on hold since. If a change broke
+        # it, this stops that change from reaching the next node.
+        if node.name in half_done and node not in due:
             _return_to_service(live, node)
-    # A node that is half done or unwell comes first: while it is, the gate stops all others.
-    due = sorted(
-        (node for node in nodes if work[node.name].disruptive),
-        key=lambda node: (not is_disrupted(registered[node.name]), not live.unready(registered[node.name])),
-    )
-    if any(node.is_control_plane for node in due):
-        _require_spare_member(live)
-    for batch in batches(due, live.limits.batch):
-        _disrupt(live, batch, work)
+    unwell = _unwell(live, due, registered)
+    # A node that is half done or unwell comes first: this may be its cure, and until then the gate stops all others.
+    due.sort(key=lambda node: (node.name not in half_done, node.name not in unwell))
+    urgent = [node for node in due if node.is_control_plane and node.name in half_done | unwell]
+    rest = [node for node in due if node not in urgent]
+    gentle = [node for node in rest if not work[node.name].disruptive]
+    for group in (urgent, gentle, [node for node in rest if node not in gentle]):
+        for batch in batches(group, live.limits.batch):
+            _roll(live, batch, work, unwell)
 
 
 def _members(live: Live) -> list[Node]:
-    """Those that can be worked on. The join step looks after the rest, and `healthy` reports the dead."""
-    off = live.powered_off()
-    nodes = [node for node in live.plan.nodes if node.name not in live.run.creating]
+    """Those that can be worked on. The join step looks after the rest, and `healthy` reports the dead.
+
+    Not by `run.creating`: under `pulumi up --replace`, a run that made every machine is carried out once more.
+    """
+    off, nodes = live.powered_off(), list(live.plan.nodes)
     if not live.has_kubernetes:
         together(live.hypervisor.start, [node for node in nodes if node.name in off])
         together(live.reach, nodes)
         return nodes
     registered, members = live.kube.nodes(), live.etcd_members()
+    if len(registered) <= 1 < len(nodes) and registered.keys() <= set(live.run.creating):
+        return []  # the founder, made minutes ago
     nodes = [n for n in nodes if n.name in registered and (not n.is_control_plane or member_of(n, members))]
     nodes = [node for node in nodes if node.name not in off]
 
@@ -75,6 +85,14 @@ def _members(live: Live) -> list[Node]:
     return [node for node, found in zip(nodes, presences, strict=True) if found is Presence.MEMBER]
 
 
+def _unwell(live: Live, nodes: list[Node], registered: dict[str, Json]) -> set[str]:
+    if not nodes:
+        return set()
+    reasons = together(lambda node: live.unready(registered[node.name]) or live.distribution.ailment(node), nodes)
+    names = [node.name for node in nodes]
+    return {name for name, reason in zip(names, reasons, strict=True) if reason} | cni_faults(live, names).keys()
+
+
 def _update(live: Live, node: Node, work: _Work) -> None:
     if reasons := work.machine.live + work.system.live:
         say(node.name, f"updating: {', '.join(reasons)}")
@@ -82,41 +100,28 @@ def _update(live: Live, node: Node, work: _Work) -> None:
         live.distribution.update(node)
 
 
-def _require_spare_member(live: Live) -> None:
-    """With two members, etcd stops whenever either does."""
+def _roll(live: Live, batch: list[Node], work: dict[str, _Work], unwell: set[str]) -> None:
+    """One control plane, or workers that all do or all do not need a drain."""
 
-    def pair() -> bool:
-        return len([member for member in live.etcd_members() if not member.learner]) == 2
-
-    if not pair() or len(live.plan.control_planes) == 1:  # whoever plans for one has accepted that
-        return
-    running = live.kube.get("/version")["gitVersion"].removeprefix("v")
-    join_nodes(live, [node for node in live.plan.control_planes if node.kubernetes_version == running])
-    if pair():
-        raise KubewrightError(
-            "refusing to restart a control plane while etcd has two members, since it would lose its quorum; "
-            f"add a third control plane first, with cluster.kubernetesVersion at {running}"
-        )
-
-
-def _disrupt(live: Live, batch: list[Node], work: dict[str, _Work]) -> None:
-    require_healthy_others(live, batch)
-    require_users_gate(live, batch)
-    drain(live, batch)
-    if (first := batch[0]).is_control_plane:
-        try:
-            require_healthy_others(live, batch)  # the drain may have taken minutes
-        except KubewrightError:
-            uncordon(live, first)
-            raise
-        live.distribution.step_aside(first)
-        hand_over_leadership(live, first)
+    def update(node: Node) -> None:
+        note(live, node)
+        _update(live, node, work[node.name])
+        if not (work[node.name].disruptive and node.name in unwell):  # its cure may be the part that is to come
+            _await_well(live, node)
+            uncordon(live, node)
 
     def change(node: Node) -> None:
         _change(live, node, work[node.name])
         _return_to_service(live, node)
 
-    together(change, batch)
+    # Before the drain, since an update would undo `step_aside`.
+    if updating := [node for node in batch if work[node.name].system.live]:
+        if batch[0].is_control_plane and batch[0].name not in unwell:
+            require_healthy_others(live, batch, cni=False)  # its API server may restart
+        together(update, updating)
+    if work[batch[0].name].disruptive:
+        vacate(live, batch, deleting=False)
+        together(change, batch)
 
 
 def _change(live: Live, node: Node, work: _Work) -> None:
@@ -137,10 +142,28 @@ def _return_to_service(live: Live, node: Node) -> None:
         live.await_serving(node)
         live.distribution.step_back(node)
     live.settle()
-    _await_heartbeat(live, node)
-    live.await_ready(node)
+    _await_well(live, node)
     uncordon(live, node)
     say(node.name, "back in service")
+
+
+def _await_well(live: Live, node: Node) -> None:
+    live.await_services(node)
+    if node.is_control_plane:
+        live.await_serving(node)
+    _await_heartbeat(live, node)
+    live.await_ready(node)
+    if live.plan.addons.cilium:
+        _await_heartbeat(live, node)  # a kubelet renews its lease before it corrects what it last said of its pods
+        _await_cni(live, node)
+
+
+def _await_cni(live: Live, node: Node) -> None:
+    def up() -> None:
+        if fault := cni_faults(live, [node.name]).get(node.name):
+            raise NotYet(fault)
+
+    live.await_on(node, "its pod network", up)
 
 
 def _await_heartbeat(live: Live, node: Node) -> None:
@@ -156,7 +179,4 @@ def _await_heartbeat(live: Live, node: Node) -> None:
         if renewed() == before:
             raise NotYet("it has not renewed its lease")
 
-    try:
-        wait(node.name, "the kubelet", beating, live.limits.timeout)
-    except NodeError as error:
-        raise live.explained(node, error) from None
+    live.await_on(node, "the kubelet", beating)

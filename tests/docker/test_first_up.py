@@ -6,6 +6,10 @@ import shutil
 
 import pytest
 
+from kubewright.model.history import read_history
+from kubewright.model.plan import Addons, Cilium
+from kubewright.operations.steps.live import Live
+from kubewright.operations.steps.workloads import cni_faults, workloads
 from kubewright.tools import node_image
 from tests.docker import cluster
 from tests.docker.cluster import assert_converged, containers, kill_at
@@ -81,13 +85,46 @@ def test_doctor_and_status_find_nothing_wrong(project):
     assert re.search(r"\nAPI server on dev-control-1 +20", shown)
 
 
-def test_status_tells_drift_from_ill_health_and_a_forced_rollout_corrects_it(project):
+def test_status_tells_drift_from_ill_health_and_a_forced_rollout_corrects_it_and_a_reset_worker(project):
     cluster.docker("update", "--memory=3g", "--memory-swap=3g", "dev-work-1")
     report = json.loads(project.kubewright("status", "--json").stdout)
     assert (report["healthy"], report["drift"]) == (True, ["dev-work-1: memory 3072 -> 2048 MiB"])
     assert project.kubewright("status", "--strict", check=False).returncode == 1
+    cluster.docker("exec", "dev-work-2", "sh", "-lc", "kubeadm reset --force")
     project.up("--skip-preview", "--replace", "**::cluster-rollout")
     project.kubewright("status", "--strict")
+    assert_converged(project, control=[1], work=[1, 2])
+
+
+def test_a_failed_rollout_of_one_replica_and_a_dead_network_agent_are_seen(project):
+    """Real controllers and kubelets, on a release that has Cilium's name and none of its pods."""
+    state = json.loads(project.pulumi("stack", "export", "--show-secrets").stdout)
+    live = Live(read_history(state["deployment"]["resources"]).job)
+    live.plan = live.plan.model_copy(update={"addons": Addons(cilium=Cilium(chart="cilium", namespace="default"))})
+    names = ["dev-work-1", "dev-work-2"]
+    assert set(cni_faults(live, names)) == set(names)
+
+    def release(kind, ready, **more):
+        spec = cluster.pod_spec("sleep 100000", **more)
+        spec["containers"][0] |= {
+            "env": [{"name": "NODE", "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}}],
+            "readinessProbe": {"exec": {"command": ["sh", "-c", ready]}, "periodSeconds": 1},
+        }
+        notes = {"meta.helm.sh/release-name": "cilium", "meta.helm.sh/release-namespace": "default"}
+        labels = {"app": kind}
+        spec = {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": spec}}
+        metadata = {"name": "agent", "annotations": notes}
+        cluster.apply(project, {"apiVersion": "apps/v1", "kind": kind, "metadata": metadata, "spec": spec})
+
+    def lags():
+        return [lag for _, lag in workloads(live) if lag.startswith("deployment default/")]
+
+    release("DaemonSet", "test $NODE != dev-work-2")
+    release("Deployment", "true")
+    wait_for(lambda: list(cni_faults(live, names)) == ["dev-work-2"] and not lags(), "all but one agent")
+    release("Deployment", "false")
+    wait_for(lambda: lags() == ["deployment default/agent still runs pods of its previous version"], "the lag")
+    project.kubectl("delete", "daemonset/agent", "deployment/agent")
 
 
 def test_kubeconfig_ssh_and_ansible_reach_the_cluster(project, tmp_path):

@@ -211,6 +211,16 @@ def test_a_machine_deleted_behind_our_back_rejoins_and_a_live_worker_is_rebuilt(
     assert_converged(project, control=[1, 3, 4], work=[1, 2])
 
 
+def test_a_missing_control_plane_joins_before_another_is_rebuilt(project):
+    cluster.docker("rm", "--force", "dev-control-4")
+    project.set(("pools", "control", "nodes", "dev-control-3"), {"generation": 2})
+    assert events(up(project, "--refresh"), "removed from etcd|joined") == [
+        (f"dev-control-{n}", event) for n in (4, 3) for event in ("removed from etcd", "joined")
+    ]
+    assert_converged(project, control=[1, 3, 4], work=[1, 2])
+    project.unset(("pools", "control", "nodes", "dev-control-3"))  # with the next test's count
+
+
 def test_control_planes_shrink_to_one(project):
     project.set("pools.control.count", 1)
     project.unset(("pools", "control", "nodes", "dev-control-2"))

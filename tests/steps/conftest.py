@@ -5,6 +5,7 @@ import pytest
 
 from kubewright.operations import progress
 from kubewright.operations.steps import bootstrap
+from tests.steps.world import World, dev
 
 
 class InTurn:
@@ -38,3 +39,11 @@ def simulated(monkeypatch, tmp_path):
     monkeypatch.setattr(progress, "ThreadPoolExecutor", InTurn)
     monkeypatch.setattr(bootstrap, "ThreadPoolExecutor", InTurn)
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def world(simulated):
+    world = World()
+    world.up(dev())
+    world.acts.clear()
+    return world

@@ -2,38 +2,14 @@
 
 import random
 from contextlib import suppress
-from pathlib import Path
 
 import pytest
 
 from kubewright.model.errors import ConfigError, KubewrightError
-from kubewright.model.load import read_stack_file
 from tests.edits import random_edit
-from tests.steps.world import Killed, World
+from tests.steps.world import Killed, World, assert_converged, dev
 
 pytestmark = pytest.mark.usefixtures("simulated")
-DEV = Path(__file__).parents[2] / "Pulumi.dev.yaml"
-
-
-def dev(control=3):
-    config = {key.removeprefix("kubewright:"): value for key, value in read_stack_file(DEV.read_text()).items()}
-    config["cluster"]["kubernetesVersion"] = "1.34.0"
-    config["pools"]["control"]["count"] = control
-    return config
-
-
-def assert_converged(world, config):
-    assert world.decide(config).run is world.history.intent, "the next preview is not empty"
-    plan = world.history.intent.plan
-    assert sorted(world.nodes) == sorted(world.boxes) == sorted(node.name for node in plan.nodes)
-    assert sorted(world.members) == sorted(node.name for node in plan.control_planes)
-    assert world.bootstraps == 1
-    for node in plan.nodes:
-        box, found = world.boxes[node.name], world.nodes[node.name]
-        assert (box.node.birth, box.memory, box.version) == (node.birth, node.memory_mib, node.kubernetes_version)
-        assert world.up_and_member(node.name)
-        assert not found["spec"].get("unschedulable")
-        assert found["metadata"]["labels"] == node.labels
 
 
 def accepted(world, config):
@@ -66,6 +42,8 @@ def play(seed):
         for _ in range(rng.choice([0, 0, 0, 1, 1, 2, 3]) if world.history.established else 0):
             break_a_machine(world, rng)
         world.refresh()
+        if rng.random() < 0.3 and accepted(world, further := random_edit(edited, rng)):
+            edited = further  # the next edit meets the faults
         # Go on, or take the edit back. If the one is refused, the other must do.
         choices = [edited, config] if rng.random() < 0.6 else [config, edited]
         for attempt, choice in enumerate(choices):
@@ -89,14 +67,6 @@ def test_one_more_up_converges_after_any_edit_kill_or_dead_node(first):
         except AssertionError as error:
             error.add_note(f"seed {seed}")
             raise
-
-
-@pytest.fixture
-def world():
-    world = World()
-    world.up(dev())
-    world.acts.clear()
-    return world
 
 
 def test_a_held_node_keeps_its_old_size_until_the_hold_is_lifted(world):

@@ -9,23 +9,52 @@ import dataclasses
 import itertools
 from dataclasses import dataclass
 from datetime import date
+from pathlib import Path
 
+from kubewright.model.errors import KubewrightError
 from kubewright.model.history import History, StoredMachine
 from kubewright.model.identity import Authority, Identity
 from kubewright.model.intent import decide
-from kubewright.model.load import parse
+from kubewright.model.load import parse, read_stack_file
 from kubewright.model.plan import Node
 from kubewright.model.run import Job
 from kubewright.operations.distributions.base import Distribution, Presence
-from kubewright.operations.etcd import Member
+from kubewright.operations.etcd import Member, NoQuorum
 from kubewright.operations.https import Unavailable
 from kubewright.operations.machines.base import Hypervisor, Machine
 from kubewright.operations.reports import Pending
-from kubewright.operations.steps import bootstrap, claim, healthy, join, prepare, retire, rollout
+from kubewright.operations.steps import bootstrap, claim, healthy, join, prepare, retire, rollout, take_out
 from kubewright.operations.steps.live import Live
 
 AUTHORITY = Authority(certificate="certificate", key="key")
 IDENTITY = Identity(kubernetes=AUTHORITY, etcd=AUTHORITY, front_proxy=AUTHORITY, service_account_key="", seed="")
+
+
+POISON = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA breaks-a-service"
+
+
+DEV = Path(__file__).parents[2] / "Pulumi.dev.yaml"
+
+
+def dev(control=3):
+    config = {key.removeprefix("kubewright:"): value for key, value in read_stack_file(DEV.read_text()).items()}
+    config["cluster"]["kubernetesVersion"] = "1.34.0"
+    config["pools"]["control"]["count"] = control
+    return config
+
+
+def assert_converged(world, config):
+    assert world.decide(config).run is world.history.intent, "the next preview is not empty"
+    plan = world.history.intent.plan
+    assert sorted(world.nodes) == sorted(world.boxes) == sorted(node.name for node in plan.nodes)
+    assert sorted(world.members) == sorted(node.name for node in plan.control_planes)
+    assert world.bootstraps == 1
+    for node in plan.nodes:
+        box, found = world.boxes[node.name], world.nodes[node.name]
+        assert (box.node.birth, box.memory, box.version) == (node.birth, node.memory_mib, node.kubernetes_version)
+        assert world.up_and_member(node.name)
+        assert not found["spec"].get("unschedulable")
+        assert found["metadata"]["labels"] == node.labels
 
 
 class Killed(BaseException):
@@ -39,6 +68,9 @@ class Box:
     running: bool = True
     presence: Presence = Presence.BLANK
     version: str | None = None
+    keys: tuple = ()  # stands for every live setting
+    agent: bool = True  # Cilium's
+    etcd_only: bool = False  # all but its etcd member is dead
 
 
 class World:
@@ -49,6 +81,9 @@ class World:
         self.fuse = None  # how many more changes happen before the kill
         self.plan = None
         self.acts = []
+        self.fatal_to_agent = None  # a version on which Cilium's agent does not start
+        self.locked = set()
+        self.shut_out = False  # of etcd, by a firewall
 
     def act(self, what, name):
         if self.fuse is not None:
@@ -61,8 +96,12 @@ class World:
         box = self.boxes.get(name)
         return bool(box and box.running and box.presence is Presence.MEMBER)
 
+    def votes(self, name):
+        box = self.boxes.get(name)
+        return self.up_and_member(name) or bool(box and box.running and box.etcd_only)
+
     def quorum(self, without=None):
-        return 2 * sum(self.up_and_member(name) and name != without for name in self.members) > len(self.members)
+        return 2 * sum(self.votes(name) and name != without for name in self.members) > len(self.members)
 
     def require_harmless(self, name):
         """Called before a machine stops serving."""
@@ -88,12 +127,15 @@ class World:
             return
         run, self.plan = intent.run, intent.run.plan
         self.record(intent=run, intent_text=intent.text)
-        live = Live(Job(run=run, identity=IDENTITY))
-        live.hypervisor, live.distribution = Machines(live.job, self), System(live.job, self)
-        live.kube, live.etcd = Api(self), Etcd(self)
+        live = self.live(run)
         prepare.prepare(live)
         for node in run.plan.nodes:
-            self._converge_machine(live, node)
+            if node.name not in intent.taken_out:
+                self._converge_machine(live, node)
+        if intent.taken_out:
+            take_out.take_out(self.live(run))
+            for name in intent.taken_out:
+                self._converge_machine(live, run.plan.node(name))
         bootstrap.bootstrap(live)
         self.record(established=True)
         for step in (rollout.rollout, join.join, retire.retire, healthy.healthy):
@@ -101,6 +143,12 @@ class World:
         self.record(completed=run)
         for name in [name for name in self.history.machines if not run.plan.node(name)]:
             self._delete_machine(name)
+
+    def live(self, run):
+        live = Live(Job(run=run, identity=IDENTITY))
+        live.hypervisor, live.distribution = Machines(live.job, self), System(live.job, self)
+        live.kube, live.etcd = Api(self), Etcd(self)
+        return live
 
     def _converge_machine(self, live, node):
         stored = self.history.machines.get(node.name)
@@ -158,7 +206,11 @@ class Machines(Hypervisor):
         return Pending(disruptive=() if box.running and box.memory == node.memory_mib else ("memory",))
 
     def update(self, node):
-        raise AssertionError("nothing here changes live")
+        pass
+
+    def require_free(self, node, deleting):
+        if node.name in self.world.locked:
+            raise KubewrightError(f"{node.name}: is locked")
 
     def restart(self, node):
         self.world.act("stop", node.name)
@@ -179,13 +231,14 @@ class System(Distribution):
 
     def probe(self, node):
         box = self.world.boxes.get(node.name)
+        assert not box or box.node.birth == node.birth, f"{node.name} would be taken for a stranger"
         return box.presence if box and box.running else Presence.UNREACHABLE
 
     def _enter(self, node):
         world, box = self.world, self.world.boxes[node.name]
         assert box.presence is Presence.BLANK
         assert node.name not in world.members
-        box.version = node.kubernetes_version
+        box.version, box.keys = node.kubernetes_version, self.plan.ssh_keys
         box.presence = Presence.MEMBER
         if node.is_control_plane:
             world.members[node.name] = node.address
@@ -215,17 +268,25 @@ class System(Distribution):
         self.world.nodes[node.name] = {"metadata": metadata, "spec": {}}
 
     def pending(self, node):
+        box = self.world.boxes[node.name]
         return Pending(
-            disruptive=() if self.world.boxes[node.name].version == node.kubernetes_version else ("version",)
+            live=() if box.keys == self.plan.ssh_keys else ("keys",),
+            disruptive=() if box.version == node.kubernetes_version else ("version",),
         )
 
     def update(self, node):
-        pass
+        if (box := self.world.boxes[node.name]).keys != self.plan.ssh_keys:
+            self.world.act("update", node.name)
+            box.keys = self.plan.ssh_keys
+
+    def ailment(self, node):
+        return "a service fails" if POISON in self.world.boxes[node.name].keys else ""
 
     def upgrade(self, node):
         self.world.act("upgrade", node.name)
         self.world.require_harmless(node.name)
-        self.world.boxes[node.name].version = node.kubernetes_version
+        box = self.world.boxes[node.name]
+        box.version, box.agent = node.kubernetes_version, node.kubernetes_version != self.world.fatal_to_agent
 
     def reset(self, node):
         self.world.act("reset", node.name)
@@ -259,7 +320,10 @@ class Api:
     def require_ready(self, server):
         self._require_quorum()
         names = [name for name, address in self.world.members.items() if address == server]
-        if server != self.world.plan.network.vip and not any(map(self.world.up_and_member, names)):
+        shared = (self.world.plan.network.vip, self.world.plan.endpoint)
+        if server not in shared and not any(
+            map(self.world.up_and_member, names)
+        ):
             raise Unavailable(f"{server} is down")
 
     def nodes(self):
@@ -280,6 +344,22 @@ class Api:
 
     def items(self, path):
         self._require_quorum()
+        names = list(self.world.nodes)
+        if path.endswith("/kube-system/daemonsets"):
+            counts = dict.fromkeys(("desired", "current", "updated"), len(names))
+            status = {f"{key}NumberScheduled": count for key, count in counts.items()} | {"observedGeneration": 1}
+            spec = {"selector": {"matchLabels": {"k8s-app": "cilium"}}}
+            return [{"metadata": {"name": "cilium", "namespace": "kube-system"}, "spec": spec, "status": status}]
+        if path.endswith("pods?labelSelector=k8s-app=cilium"):
+            return [
+                {
+                    "metadata": {"name": f"cilium-{name}"},
+                    "spec": {"nodeName": name},
+                    "status": {"conditions": [{"type": "Ready", "status": str(self.world.boxes[name].agent)}]},
+                }
+                for name in names
+                if self.world.up_and_member(name)
+            ]
         return []
 
     def patch(self, path, body):
@@ -300,12 +380,14 @@ class Etcd:
         self.world = world
 
     def members(self):
+        if self.world.shut_out:
+            raise Unavailable("no answer in time")
         if not self.world.quorum():
-            raise Unavailable("no quorum")
+            raise NoQuorum("no quorum")
         return [Member(name, name, address, False) for name, address in self.world.members.items()]
 
     def ailments(self, members):
-        return {member: "down" for member in members if not self.world.up_and_member(member.name)}
+        return {member: "down" for member in members if not self.world.votes(member.name)}
 
     def leader(self, asking):
         return asking.id
@@ -313,6 +395,8 @@ class Etcd:
     def remove(self, member, via):
         self.world.act("leave etcd", member.name)
         assert self.world.quorum()
+        planned = len(self.world.plan.control_planes)
+        assert len(self.world.members) > 2 or planned == 1, f"removing {member} leaves etcd with one member"
         del self.world.members[member.name]
         assert self.world.quorum(), f"removing {member} costs the quorum"
 

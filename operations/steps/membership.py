@@ -1,4 +1,4 @@
-"""Taking a node out of Kubernetes and etcd, so that its machine can go."""
+"""What Kubernetes and etcd know of a node, and how they forget it."""
 
 from collections.abc import Sequence
 
@@ -7,8 +7,6 @@ from kubewright.model.plan import Node
 from kubewright.operations.distributions.base import Presence
 from kubewright.operations.https import Json, Refused
 from kubewright.operations.progress import NotYet, say, together, wait
-from kubewright.operations.steps.drain import await_detached, drain
-from kubewright.operations.steps.gate import require_healthy_others, require_users_gate
 from kubewright.operations.steps.live import Live, member_of
 
 
@@ -26,8 +24,21 @@ def hand_over_leadership(live: Live, node: Node) -> None:
         say(node.name, f"etcd's leadership stays ({reason})")
 
 
+def is_one_of_two(live: Live, node: Node) -> bool:
+    """Whether etcd would be down to one voter without the node. Whoever plans for one has accepted that."""
+    if not node.is_control_plane or len(live.run.plan.control_planes) == 1:
+        return False
+    voters = [member for member in live.etcd_members() if not member.learner]
+    return len(voters) == 2 and member_of(node, voters) is not None
+
+
 def leave_etcd(live: Live, node: Node) -> None:
-    """Remove the node's member, if it has one, provided that a majority of the rest is healthy."""
+    """Remove the node's member, if it has one, provided that a majority of the rest is healthy.
+
+    Every removal passes here. Only an unfinished join may be taken back to one member, since it is repeated at once.
+    """
+    if node in (*live.run.rebuilding, *live.run.departing) and is_one_of_two(live, node):
+        raise KubewrightError(f"{node.name}: refusing to remove it while etcd has two members; add a control plane")
 
     def removed() -> None:
         members = live.etcd.members()
@@ -55,34 +66,20 @@ def forget(live: Live, node: Node) -> None:
         say(node.name, "Node deleted")
 
 
-def is_working(live: Live, node: Node, found: Json | None, off: set[str]) -> bool:
-    """Whether taking the node out disrupts anything. One that only we cannot reach still does."""
-    if node.name in off or not found:
-        return False
-    return not live.unready(found) or live.distribution.probe(node) is Presence.MEMBER
+def working_and_dead(live: Live, nodes: Sequence[Node]) -> tuple[list[Node], list[Node]]:
+    """Those whose removal disrupts something, even if we cannot reach them, and those that are only remembered."""
+    registered, members, off = live.kube.nodes(), live.etcd_members(), live.powered_off()
 
+    def works(node: Node) -> bool:
+        if node.name in off or node.name not in registered:
+            return False
+        return not live.unready(registered[node.name]) or live.distribution.probe(node) is Presence.MEMBER
 
-def take_out(live: Live, nodes: Sequence[Node]) -> None:
-    """Remove working nodes: one control plane, or one batch of workers."""
-    require_healthy_others(live, nodes)
-    require_users_gate(live, nodes)
-    drain(live, nodes)
-    if nodes[0].is_control_plane:
-        require_healthy_others(live, nodes)  # the drain may have taken minutes
-    together(lambda node: _finish(live, node), nodes)
-
-
-def _finish(live: Live, node: Node) -> None:
-    await_detached(live, node)
-    reachable = live.distribution.probe(node) is not Presence.UNREACHABLE
-    if node.is_control_plane:
-        if reachable:
-            live.distribution.step_aside(node)
-        hand_over_leadership(live, node)
-        leave_etcd(live, node)
-    if reachable:
-        live.distribution.reset(node)
-    forget(live, node)
+    working = [node for node, state in zip(nodes, together(works, nodes), strict=True) if state]
+    dead = [n for n in nodes if n not in working and (n.name in registered or member_of(n, members))]
+    # A dead node's etcd member may still run, and its vote may be needed to remove one that does not.
+    ailing = live.etcd.ailments([member for node in dead if (member := member_of(node, members))])
+    return working, sorted(dead, key=lambda node: member_of(node, members) not in ailing)
 
 
 def local_volumes(live: Live, node: Node) -> list[str]:
@@ -99,10 +96,3 @@ def local_volumes(live: Live, node: Node) -> list[str]:
     volumes = live.kube.items("/api/v1/persistentvolumes")
     claims = [volume["spec"]["claimRef"] for volume in volumes if pinned(volume) and "claimRef" in volume["spec"]]
     return [f"{claim['namespace']}/{claim['name']}" for claim in claims]
-
-
-def batches(nodes: Sequence[Node], size: int) -> list[list[Node]]:
-    """Control planes one at a time, then workers by `size`."""
-    workers = [node for node in nodes if not node.is_control_plane]
-    singly = [[node] for node in nodes if node.is_control_plane]
-    return singly + [workers[start : start + size] for start in range(0, len(workers), size)]

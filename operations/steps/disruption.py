@@ -1,0 +1,74 @@
+"""The one way by which a working node leaves service, to restart or for good."""
+
+from collections.abc import Sequence
+
+from kubewright.model.errors import KubewrightError
+from kubewright.model.plan import Node
+from kubewright.operations.distributions.base import Presence
+from kubewright.operations.progress import together
+from kubewright.operations.steps.drain import await_detached, drain, uncordon
+from kubewright.operations.steps.gate import await_cni_rolled, require_healthy_others, require_users_gate
+from kubewright.operations.steps.join import join_nodes
+from kubewright.operations.steps.live import Live
+from kubewright.operations.steps.membership import forget, hand_over_leadership, is_one_of_two, leave_etcd
+
+
+def batches(nodes: Sequence[Node], size: int) -> list[list[Node]]:
+    """Control planes one at a time, then workers by `size`."""
+    workers = [node for node in nodes if not node.is_control_plane]
+    singly = [[node] for node in nodes if node.is_control_plane]
+    return singly + [workers[start : start + size] for start in range(0, len(workers), size)]
+
+
+def require_spare_member(live: Live, node: Node) -> None:
+    """With two members, etcd stops whenever either does. So a third that the Plan has joins first."""
+    if not is_one_of_two(live, node):
+        return
+    running = live.running_version()
+    others = [other for other in live.plan.control_planes if other.name != node.name]
+    join_nodes(live, [other for other in others if other.kubernetes_version == running])
+    if is_one_of_two(live, node):
+        raise KubewrightError(
+            f"{node.name}: refusing to restart or remove it while etcd has two members, since that would leave one; "
+            f"add a third control plane first, with cluster.kubernetesVersion at {running}"
+        )
+
+
+def vacate(live: Live, nodes: Sequence[Node], deleting: bool) -> None:
+    """Gate and drain one control plane, or one batch of workers. A refusal leaves them in service."""
+    first = nodes[0]
+    require_spare_member(live, first)
+    await_cni_rolled(live, nodes)
+    require_healthy_others(live, nodes)
+    require_users_gate(live, nodes)
+    together(lambda node: live.hypervisor.require_free(node, deleting), nodes)
+    drain(live, nodes)
+    if first.is_control_plane:
+        try:
+            require_healthy_others(live, nodes)  # the drain may have taken minutes
+        except KubewrightError:
+            uncordon(live, first)
+            raise
+        if live.distribution.probe(first) is not Presence.UNREACHABLE:
+            live.distribution.step_aside(first)
+        hand_over_leadership(live, first)
+
+
+def remove(live: Live, working: Sequence[Node], dead: Sequence[Node]) -> None:
+    """Take nodes out of Kubernetes and etcd, so that their machines can go."""
+
+    def finish(node: Node) -> None:
+        await_detached(live, node)
+        reachable = live.distribution.probe(node) is not Presence.UNREACHABLE
+        if node.is_control_plane:
+            leave_etcd(live, node)
+        if reachable:
+            live.distribution.reset(node)
+        forget(live, node)
+
+    for node in dead:
+        require_spare_member(live, node)
+        forget(live, node)
+    for batch in batches(working, live.limits.batch):
+        vacate(live, batch, deleting=True)
+        together(finish, batch)
