@@ -58,10 +58,16 @@ class Steps:
         """
         # As little as will do: a new input would show as a change to this node.
         servers = (plan.network.vip,) if plan.network.vip else tuple(n.address for n in plan.control_planes)
+        # Only with a new run, so that a release alone changes no preview.
+        with_talos = "guards" in json.loads(self._run)
         watch: Output[str] = self._identity.apply(  # secret, as the identity is
             lambda identity: Watch(
-                node=node.name, servers=servers, kubernetes=identity.kubernetes, etcd=identity.etcd
-            ).model_dump_json()
+                node=node.name,
+                servers=servers,
+                kubernetes=identity.kubernetes,
+                etcd=identity.etcd,
+                talos=identity.talos if with_talos else None,
+            ).model_dump_json(exclude_none=True)
         )
         return local.Command(
             f"{node.name}-guard",

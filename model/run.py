@@ -25,6 +25,7 @@ class Run(Frozen):
     renew_before: date  # certificates on the nodes that expire before this day are renewed
     supplied_identity: str | None = None  # a digest of the certificates in `kubewright:identity`
     restoring: bool = False  # part of a restore, so etcd must start from a snapshot and never empty
+    guards: Literal[2] = 2  # a stored run that does not name this keeps its guards without Talos's authority
 
     def settled(self, plan: Plan) -> "Run":
         """With that Plan, and no machine coming or going: for commands that only look."""
@@ -62,3 +63,4 @@ class Watch(Frozen):
     servers: tuple[str, ...]
     kubernetes: Authority
     etcd: Authority
+    talos: Authority | None = None  # the way to etcd on Talos. The first release's guards lack it

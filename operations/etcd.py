@@ -1,7 +1,8 @@
-"""etcd's membership and snapshots, through its JSON gateway, which every distribution serves on port 2379."""
+"""etcd's membership and snapshots."""
 
 import base64
 import hashlib
+import socket
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import IO
@@ -28,43 +29,41 @@ class NoQuorum(Unavailable):
     """etcd itself says so, or most of its members are down. A member that we merely cannot reach is not this."""
 
 
-def _url(address: str, path: str) -> str:
-    return f"https://[{address}]:2379{path}" if ":" in address else f"https://{address}:2379{path}"
+class Down(Unavailable):
+    """The member's machine answers, and etcd does not serve there."""
 
 
 class Etcd:
-    def __init__(self, authority: Authority, addresses: Sequence[str]) -> None:
-        self._client = Client(client_context(authority, "kubewright"))
-        self._addresses = list(dict.fromkeys(addresses))
+    """Through etcd's JSON gateway. A distribution that has a way of its own overrides the calls to single members."""
 
-    def _post(self, address: str, path: str, body: Json) -> Json:
-        return self._client.request("POST", _url(address, path), body, timeout=8)
+    def __init__(self, authority: Authority, addresses: Sequence[str], port: int = 2379) -> None:
+        self._client, self._port = Client(client_context(authority, "kubewright")), port
+        self._addresses = list(dict.fromkeys(addresses))
 
     def members(self) -> list[Member]:
         """As a quorum sees them: a removed or cut-off member would answer a plain request with an old list."""
         reasons = []
         for address in self._addresses:
             try:
-                answer = self._post(address, "/v3/cluster/member/list", {"linearizable": True})
-            except (Unavailable, Refused) as reason:
-                reasons.append(str(reason))
+                members = self._members_at(address)
+            except Unavailable as reason:
+                reasons.append(reason)
                 continue
             self._addresses = [address, *(other for other in self._addresses if other != address)]
-            return [
-                Member(m["ID"], m.get("name", ""), urlsplit(m["peerURLs"][0]).hostname or "", m.get("isLearner", False))
-                for m in answer["members"]
-            ]
-        raise Unavailable(f"etcd has no quorum or does not answer ({'; '.join(reasons)})")
+            return members
+        text, down = "; ".join(map(str, reasons)), sum(isinstance(reason, Down) for reason in reasons)
+        if down * 2 > len(reasons) or any(isinstance(reason, NoQuorum) for reason in reasons):
+            raise NoQuorum(f"etcd has no quorum ({text})")
+        raise Unavailable(f"etcd cannot be reached ({text})")
 
     def ailments(self, members: Sequence[Member]) -> dict[Member, str]:
         """The members that do not serve now, each with the reason."""
 
         def ailment(member: Member) -> str:
             try:
-                answer = self._client.request("GET", _url(member.address, "/health"), timeout=6)
+                return self._ailment(member)
             except (Unavailable, Refused) as reason:
                 return str(reason)
-            return "" if answer.get("health") == "true" else str(answer.get("reason") or "unhealthy")
 
         return {member: reason for member, reason in zip(members, together(ailment, members), strict=True) if reason}
 
@@ -85,7 +84,7 @@ class Etcd:
     def snapshot(self, member: Member, file: IO[bytes]) -> None:
         """Write a snapshot as `etcdctl snapshot save` does: the database, then its SHA-256."""
         digest, last = hashlib.sha256(), b""
-        for message in self._client.stream(_url(member.address, "/v3/maintenance/snapshot")):
+        for message in self._client.stream(self._url(member.address, "/v3/maintenance/snapshot")):
             if "result" not in message:
                 raise Unavailable(f"etcd on {member} gave no snapshot: {message.get('error') or message}")
             digest.update(last)
@@ -93,3 +92,40 @@ class Etcd:
             file.write(last)
         if digest.digest() != last:
             raise Unavailable(f"the snapshot from {member} is cut short")
+
+    def _members_at(self, address: str) -> list[Member]:
+        """Raises NoQuorum or Down where that is known, and otherwise Unavailable."""
+        try:
+            answer = self._post(address, "/v3/cluster/member/list", {"linearizable": True})
+        except Refused as refusal:
+            raise Unavailable(str(refusal)) from None
+        except Unavailable as reason:
+            raise self._diagnosis(address, reason) from None
+        return [
+            Member(m["ID"], m.get("name", ""), urlsplit(m["peerURLs"][0]).hostname or "", m.get("isLearner", False))
+            for m in answer["members"]
+        ]
+
+    def _diagnosis(self, address: str, reason: Unavailable) -> Unavailable:
+        try:
+            socket.create_connection((address, self._port), timeout=1).close()
+        except ConnectionRefusedError:
+            return Down(f"{address}: etcd is not running")
+        except OSError:
+            return reason
+        try:
+            status = self._client.request("POST", self._url(address, "/v3/maintenance/status"), {}, timeout=3)
+        except (Unavailable, Refused) as error:
+            # A member that started without a quorum listens, and serves nobody until it has had one.
+            return Down(f"{address}: etcd has not begun to serve") if "no answer in time" in str(error) else reason
+        return reason if status.get("leader") else NoQuorum(f"{address}: etcd has no leader")
+
+    def _ailment(self, member: Member) -> str:
+        answer = self._client.request("GET", self._url(member.address, "/health"), timeout=6)
+        return "" if answer.get("health") == "true" else str(answer.get("reason") or "unhealthy")
+
+    def _post(self, address: str, path: str, body: Json) -> Json:
+        return self._client.request("POST", self._url(address, path), body, timeout=8)
+
+    def _url(self, address: str, path: str) -> str:
+        return f"https://[{address}]:{self._port}{path}" if ":" in address else f"https://{address}:{self._port}{path}"

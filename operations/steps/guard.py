@@ -2,9 +2,30 @@
 
 from kubewright.model.errors import KubewrightError
 from kubewright.model.run import Watch
-from kubewright.operations.etcd import Etcd
+from kubewright.operations.distributions.talos.api import credentials
+from kubewright.operations.distributions.talos.etcd import TalosEtcd
+from kubewright.operations.etcd import Etcd, Member
 from kubewright.operations.https import Unavailable
 from kubewright.operations.kube import Kube
+
+_TALOS_GATEWAY = 2383  # from Talos 1.14
+
+
+def _members(watch: Watch, addresses: list[str], on_talos: bool) -> list[Member]:
+    if watch.talos:
+        return TalosEtcd(credentials(watch.talos), addresses).members()
+    try:
+        return Etcd(watch.etcd, addresses).members()
+    except Unavailable:
+        if not on_talos:
+            raise
+    try:
+        return Etcd(watch.etcd, addresses, _TALOS_GATEWAY).members()
+    except Unavailable:
+        raise Unavailable(
+            "etcd does not answer, and an earlier release gave this guard no key to the Talos API. If `talosctl etcd "
+            f"members` does not list the node, remove {watch.node}-guard with `pulumi state delete`"
+        ) from None
 
 
 def _is_member(watch: Watch) -> bool:
@@ -18,7 +39,8 @@ def _is_member(watch: Watch) -> bool:
         for address in node["status"].get("addresses", [])
         if address["type"] == "InternalIP"
     ]
-    return any(member.name == watch.node for member in Etcd(watch.etcd, [*control_planes, *watch.servers]).members())
+    on_talos = any(node["status"].get("nodeInfo", {}).get("osImage", "").startswith("Talos") for node in nodes.values())
+    return any(member.name == watch.node for member in _members(watch, [*control_planes, *watch.servers], on_talos))
 
 
 def guard(watch: Watch) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import subprocess
 import threading
 import time
 from contextlib import ExitStack, contextmanager, suppress
@@ -11,8 +12,9 @@ from tests.addons import charts
 from tests.lab import Project, wait_for
 from tests.proxmox.double import SECRET, Pve
 from tests.talos.double import pki
-from tests.talos.double.client import Client, Failed, kubelet_client
+from tests.talos.double.client import Failed, kubelet_client
 from tests.talos.double.disk import Journal
+from tests.talos.double.etcd import gateway
 from tests.talos.double.factory import Factory
 from tests.talos.double.guest import TalosGuest
 from tests.talos.jobs import ROOT
@@ -29,8 +31,8 @@ class Bench:
         (shared := folder / "shared").mkdir()
         self.journal = Journal(shared)
         self.factory = self._stack.enter_context(Factory(shared))
-        gateway = ["192.0.2.1/24", "2001:db8:1::1/64"]
-        self.pve = self._stack.enter_context(Pve(folder / "pve", partial(TalosGuest, shared), gateway))
+        router = ["192.0.2.1/24", "2001:db8:1::1/64"]
+        self.pve = self._stack.enter_context(Pve(folder / "pve", partial(TalosGuest, shared), router))
         self.project = Project(folder / "project", ROOT / "Pulumi.lab.yaml", stack="lab")
         self.pve.connect(self.project)
         self.set(
@@ -70,10 +72,14 @@ class Bench:
         }
 
     def etcd_members(self):
+        """Asked on a control plane, and so past any firewall."""
         settings = self.config.cluster["etcd"]
-        pair = pki.issue(self.project.folder.parent / "client", "etcd", settings["ca"])[1:]
-        etcd = Client(f"https://{settings['advertisedSubnets'][0].partition('/')[0]}:2379", settings["ca"], pair)
-        members = etcd("POST", "/v3/cluster/member/list", {"linearizable": True})["members"]
+        ca, certificate, key = pki.issue(self.project.folder.parent / "client", "etcd", settings["ca"])
+        url = gateway(self.journal.path.parent, settings["advertisedSubnets"][0].partition("/")[0])
+        curl = ["curl", "-fsS", f"{url}/v3/cluster/member/list", "--data", '{"linearizable": true}', "--max-time", "20"]
+        curl += ["--cacert", str(ca), "--cert", str(certificate), "--key", str(key)]
+        answer = subprocess.check_output(self.guest(self.config.hostname).wire.command(*curl))
+        members = json.loads(answer)["members"]
         return sorted(f"{each.get('name')}{' (learner)' if each.get('isLearner') else ''}" for each in members)
 
     def assert_converged(self, control, work):

@@ -59,6 +59,21 @@ def identity(seed="seed"):
     )
 
 
+def firewall():
+    """Patches after Talos's recommendation: etcd's ports are for the control planes alone."""
+
+    def rule(name, ports, *subnets):
+        selector, ingress = {"ports": ports, "protocol": "tcp"}, [{"subnet": subnet} for subnet in subnets]
+        return {"kind": "NetworkRuleConfig", "name": name, "portSelector": selector, "ingress": ingress}
+
+    documents = [
+        {"kind": "NetworkDefaultActionConfig", "ingress": "block"},
+        rule("apis", [6443, 10250, "50000-50001"], "192.0.2.0/24"),
+        rule("etcd", ["2379-2383"], *(f"192.0.2.{number}/32" for number in (11, 12, 13))),
+    ]
+    return [{"apiVersion": "v1alpha1"} | document for document in documents]
+
+
 def sections(stack_file):
     return {key.removeprefix("kubewright:"): value for key, value in read_stack_file(stack_file.read_text()).items()}
 

@@ -4,6 +4,7 @@ from contextlib import ExitStack
 
 from kubewright.operations.distributions.base import Presence
 from kubewright.operations.distributions.talos import Talos
+from kubewright.operations.progress import NotYet, wait
 from tests.lab import require_lab, wait_for
 from tests.proxmox.guests import Boot, ip
 from tests.talos import jobs
@@ -48,7 +49,7 @@ class Rack:
         boot = Boot(
             **node.model_dump(include={"name", "vm_id", "host", "cpu", "memory_mib", "mac"}),
             uuid="",
-            config={},
+            config={"bios": talos.plan.proxmox.bios},
             cidata={},
             dns=[],
             gateways=[],
@@ -63,6 +64,15 @@ class Rack:
             self.guests[name] = TalosGuest(self.folder, boot)
         self.guests[name].start(boot)
         return self.guests[name]
+
+    def await_health(self, name):
+        talos, node = self.plan(name)
+
+        def well():
+            if reason := talos.ailment(node):
+                raise NotYet(reason)
+
+        wait(name, "health", well, 180, interval=1)
 
     def await_presence(self, name, presence: Presence):
         talos, node = self.plan(name)

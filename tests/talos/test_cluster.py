@@ -1,14 +1,15 @@
 """The distribution against one control plane of the double, with its real etcd and API server, and no Pulumi."""
 
 import threading
+import time
 
 import pytest
 
 from kubewright.model.errors import NodeError
 from kubewright.operations.distributions.base import Presence
-from kubewright.operations.etcd import Etcd
 from kubewright.operations.kube import Kube
 from kubewright.operations.progress import wait
+from kubewright.operations.reports import Pending
 from tests.lab import wait_for
 from tests.talos.jobs import identity
 from tests.talos.rack import Rack
@@ -62,6 +63,36 @@ def test_a_deleted_node_registers_again(rack, kube):
     await_node(kube)
 
 
+@pytest.mark.parametrize(
+    ("flags", "ailment"),
+    [
+        ({"concurrent-gc-syncz": "1"}, "kube-controller-manager is not ready (CrashLoopBackOff)"),
+        ({"root-ca-file": "/a"}, "Talos has not given kube-controller-manager its --root-ca-file"),
+    ],
+)
+def test_a_bad_controller_manager_flag_never_passes_for_healthy_and_the_revert_mends_it(rack, flags, ailment):
+    rack.await_health(CONTROL)
+    talos, node = rack.plan(
+        CONTROL, {"cluster.talos.patches": [{"cluster": {"controllerManager": {"extraArgs": flags}}}]}
+    )
+    talos.update(node)
+    seen = []
+    wait_for(lambda: seen.append(talos.ailment(node)) or seen[-1].startswith(ailment), "the ailment")
+    assert all(seen)
+    assert talos.probe(node) is Presence.MEMBER
+    talos, node = rack.plan(CONTROL)
+    talos.update(node)
+    rack.await_health(CONTROL)
+
+
+def test_a_scheduler_flag_is_disruptive_because_the_api_server_restarts(rack):
+    talos, node = rack.plan(CONTROL, {"cluster.talos.patches": [{"cluster": {"scheduler": {"extraArgs": {"v": "1"}}}}]})
+    assert talos.pending(node) == Pending(disruptive=("machine config (cluster.scheduler)",))
+    start = time.monotonic()
+    talos.upgrade(node)
+    assert [event["what"] for event in rack.journal.of("down", "serving", since=start)] == ["down", "serving"]
+
+
 def test_kube_proxy_follows_an_upgrade_and_a_scaled_coredns_stays(rack, kube):
     workloads = "/apis/apps/v1/namespaces/kube-system"
     kube.patch(f"{workloads}/deployments/coredns", {"spec": {"replicas": 5}})
@@ -80,7 +111,7 @@ def test_a_snapshot_is_restored_on_a_blank_node_and_never_over_data(rack, kube, 
     talos, node = rack.plan(CONTROL, UPGRADED)
     secrets = "/api/v1/namespaces/default/secrets"
     kube.post(secrets, {"metadata": {"name": "kept"}, "data": {"a": "Yg=="}})
-    etcd = Etcd(identity().etcd, [ADDRESS])
+    etcd = talos.etcd([ADDRESS])
     with (snapshot := tmp_path / "etcd.db").open("wb") as file:
         etcd.snapshot(etcd.members()[0], file)
     with pytest.raises(NodeError, match="etcd data directory is not empty"):

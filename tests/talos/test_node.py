@@ -1,5 +1,7 @@
 """The distribution and the real talosctl against nodes of the double that have no cluster behind them."""
 
+import os
+import shutil
 import time
 
 import pytest
@@ -52,6 +54,7 @@ def test_an_absent_machine_is_unreachable_and_has_a_log_that_says_so(rack):
     talos, node = rack.plan("lab-work-3", {"pools.work.count": 3})
     assert talos.probe(node) is Presence.UNREACHABLE
     assert "does not answer" in talos.logs(node)
+    assert "does not answer" in talos.ailment(node)
 
 
 def test_a_strangers_machine_in_maintenance_mode_is_given_no_config(rack):
@@ -147,6 +150,60 @@ def test_larger_disks_grow_with_one_reboot(rack, worker):
     disk.save("hardware", hardware)
     talos.upgrade(node)
     assert (talos.pending(node), worker()) == (Pending(), ["reboot"])
+
+
+@pytest.mark.parametrize("firmware", ["seabios", "ovmf"])
+def test_the_gap_that_the_other_boot_loader_left_is_no_room_to_grow(rack, firmware):
+    name = {"seabios": "lab-work-4", "ovmf": "lab-work-5"}[firmware]
+    edits = {"pools.work.count": 5, "proxmox.vm.bios": firmware}
+    guest = rack.power_on(name, edits)
+    talos, node = rack.plan(name, edits)
+    talos.join(node, talos.plan.nodes[0])
+    assert talos.pending(node) == Pending()
+    guest.power_cut()
+
+
+@pytest.mark.parametrize(
+    ("kubelet", "ailment"),
+    [
+        ({"extraArgs": {"max-podz": "9"}}, "kubelet is not running"),
+        pytest.param(
+            {"extraArgs": {"cert-dir": "/var/a"}}, "Talos has not given kubelet its --cert-dir", marks=pytest.mark.slow
+        ),
+        pytest.param(
+            {"extraConfig": {"maxPodz": 9}},
+            "Talos has not given kubelet its extraConfig.maxPodz",
+            marks=pytest.mark.slow,
+        ),
+    ],
+)
+def test_a_bad_kubelet_setting_is_an_ailment_that_the_revert_mends(rack, worker, kubelet, ailment):
+    rack.await_health(WORKER)
+    talos, node = rack.plan(WORKER, {"pools.work.talos.patches": [{"machine": {"kubelet": kubelet}}]})
+    talos.update(node)
+    assert talos.ailment(node).startswith(ailment)
+    assert talos.probe(node) is Presence.MEMBER
+    talos, node = rack.plan(WORKER)
+    talos.update(node)
+    rack.await_health(WORKER)
+    assert (talos.pending(node), worker()) == (Pending(), [])
+
+
+@pytest.mark.parametrize(("client", "passed"), [("1.12.6", False), ("1.13.9", True)])
+def test_a_talosctl_that_would_drain_is_told_not_to(rack, worker, monkeypatch, tmp_path, client, passed):
+    (wrapper := tmp_path / "talosctl").write_text(f"""#!/bin/sh
+case "$1 $2" in
+"version --client") echo Talos v{client} ;;
+upgrade*) echo "refused $*" >&2; exit 1 ;;
+*) exec {shutil.which("talosctl")} "$@" ;;
+esac
+""")
+    wrapper.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    talos, node = rack.plan(WORKER, {"cluster.talos.version": "1.13.9"})
+    with pytest.raises(NodeError, match="refused upgrade") as failure:
+        talos.upgrade(node)
+    assert ("--drain=false" in str(failure.value)) is passed
 
 
 def test_a_volume_that_a_patch_caps_is_not_rebooted_for_ever(rack, worker):

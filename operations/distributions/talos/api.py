@@ -4,7 +4,7 @@ import json
 import socket
 from typing import Any, Literal
 
-from kubewright.model.identity import Identity
+from kubewright.model.identity import Authority, Identity
 from kubewright.operations.certificates import issue_client
 from kubewright.operations.distributions.talos.bundle import encode, os_authority
 from kubewright.operations.distributions.talos.talosctl import Failure, File, as_yaml, talosctl
@@ -14,7 +14,10 @@ _QUICK = 10
 
 
 def talosconfig(identity: Identity) -> File:
-    authority = os_authority(identity)
+    return credentials(os_authority(identity))
+
+
+def credentials(authority: Authority) -> File:
     certificate, key = issue_client(authority, "kubewright", ["os:admin"])
     context = {"ca": encode(authority.certificate), "crt": encode(certificate), "key": encode(key)}
     return File(as_yaml({"context": "step", "contexts": {"step": context}}), "--talosconfig=")
@@ -40,13 +43,16 @@ class Api:
 
     def get(self, kind: str, *flags: str) -> dict[str, Any]:
         """The specs of one kind of resource, by id."""
+        return {name: resource["spec"] for name, resource in self.resources(kind, *flags).items()}
+
+    def resources(self, kind: str, *flags: str) -> dict[str, Any]:
         text = self.call("get", kind, "--output=json", *flags, timeout=_QUICK).strip()
-        specs = {}
+        found = {}
         while text:
             resource, end = json.JSONDecoder().raw_decode(text)
-            specs[str(resource["metadata"]["id"])] = resource["spec"]
+            found[str(resource["metadata"]["id"])] = resource
             text = text[end:].lstrip()
-        return specs
+        return found
 
     def status(self) -> dict[str, Any]:
         return dict(self.get("machinestatus").get("machine", {}))
@@ -57,6 +63,9 @@ class Api:
 
     def boot_id(self) -> str:
         return self.call("read", "/proc/sys/kernel/random/boot_id", timeout=_QUICK).strip()
+
+    def uptime(self) -> float:
+        return float(self.call("read", "/proc/uptime", timeout=_QUICK).split()[0])
 
     def entries(self, folder: str) -> set[str]:
         """What a folder holds. One that cannot be read is a Failure, never empty."""
@@ -71,7 +80,7 @@ class Api:
         self.call("apply-config", File(config, "--file="), f"--mode={mode}", *flags)
 
     def needs_reboot_for(self, config: str) -> bool:
-        """The node's own verdict. A config that it would refuse altogether is a Failure."""
+        """The node's own verdict, where it gives one. A config that it would refuse altogether is a Failure."""
         try:
             self.apply(config, "no-reboot", "--dry-run")
         except Failure as failure:

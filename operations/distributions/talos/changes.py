@@ -1,23 +1,25 @@
-"""The changes that disrupt a node. Each returns once it has taken effect."""
+"""The changes to a running node. Each returns once it has taken effect."""
 
-from typing import Any
+import time
 
 from kubewright.model.errors import KubewrightError
 from kubewright.model.plan import Node
 from kubewright.model.run import Job
 from kubewright.operations.distributions.talos import factory
 from kubewright.operations.distributions.talos.api import Api
-from kubewright.operations.distributions.talos.drift import installer_reasons
-from kubewright.operations.distributions.talos.machine_config import MachineConfig, talos_of
-from kubewright.operations.distributions.talos.talosctl import Failure, Silence
-from kubewright.operations.kube import Kube
+from kubewright.operations.distributions.talos.drift import RESTARTS_API_SERVER, installer_reasons
+from kubewright.operations.distributions.talos.machine_config import MachineConfig, minor, talos_of
+from kubewright.operations.distributions.talos.talosctl import Failure, Silence, client_version
 from kubewright.operations.progress import NotYet, say, wait
 
-_STATIC_PODS = {
-    "kube-apiserver": ("cluster.apiServer", "cluster.controlPlane"),
-    "kube-controller-manager": ("cluster.controllerManager",),
-    "kube-scheduler": ("cluster.scheduler",),
+# The keys of the machine config from which Talos makes the spec of each part of Kubernetes
+_SOURCES = {
+    "kubelet": {"machine.kubelet"},
+    "kube-apiserver": RESTARTS_API_SERVER,
+    "kube-controller-manager": {"cluster.controllerManager"},
+    "kube-scheduler": {"cluster.scheduler"},
 }
+_GRACE = 5  # seconds. Talos's controllers need milliseconds, but not every edit gives another spec
 
 
 def install(job: Job, node: Node, api: Api) -> None:
@@ -25,11 +27,13 @@ def install(job: Job, node: Node, api: Api) -> None:
     talos, rollout = talos_of(node), job.plan.rollout
     factory.submit(job.plan.talos_factory, talos)
     boot = api.boot_id()
+    # From 1.13 talosctl would drain, wait and uncordon, ahead of the steps' checks. Before, it lacks the flag.
+    flags = ["--wait=false", *(["--drain=false"] if minor(client_version()) >= (1, 13) else [])]
 
     def request() -> None:
         try:
-            # The answer comes after the node has pulled the image. Without --force it checks etcd first.
-            api.call("upgrade", f"--image={talos.installer}", "--wait=false", timeout=rollout.timeout)
+            # The answer comes after the pull, and from 1.13 after the installation. Only 1.12 checks etcd first.
+            api.call("upgrade", f"--image={talos.installer}", *flags, timeout=rollout.timeout)
         except Silence:
             raise
         except Failure as failure:
@@ -53,39 +57,33 @@ def reboot_into(job: Job, node: Node, api: Api, config: MachineConfig) -> None:
     _await_boot(job, node, api, boot)
 
 
-def restart_with(job: Job, node: Node, api: Api, old: MachineConfig, new: MachineConfig) -> None:
-    """Talos restarts what the new config touches, some time after it has answered.
+def apply_live(job: Job, node: Node, api: Api, old: MachineConfig, new: MachineConfig) -> None:
+    """Returns once nothing that is about to restart can pass for healthy. Whether it comes back is not awaited.
 
-    Until then the node looks healthy, and a rollout that believed it would take the next API server down too.
+    Talos answers first, then writes new specs, and only then stops the kubelet.
     """
-    changed = set(old.differences(new))
-    pods = [pod for pod, keys in _STATIC_PODS.items() if node.is_control_plane and changed.intersection(keys)]
-    before = _ready_containers(api) if pods else {}
+    changed, timeout = set(old.differences(new)), job.plan.rollout.timeout
+
+    def look() -> tuple[dict[str, object], object]:
+        specs = api.resources("kubeletspecs") | (api.resources("staticpods") if node.is_control_plane else {})
+        kubelet = api.resources("services").get("kubelet")  # made anew each time that it starts
+        versions = {name: spec["metadata"]["version"] for name, spec in specs.items()}
+        return versions, kubelet and kubelet["metadata"]["created"]
+
+    before, old_kubelet = wait(node.name, "its Talos API", look, timeout, interval=1)
+    expected = [name for name, keys in _SOURCES.items() if name in before and changed & keys]
     api.apply(new.text, "no-reboot")
-    kube = Kube(job.identity.kubernetes, [each.address for each in job.plan.control_planes], patience=0)
+    applied = time.monotonic()
 
-    def restarted() -> None:
-        now = _ready_containers(api) if pods else {}
-        if waiting := [pod for pod in pods if now.get(pod) in (None, before.get(pod))]:
-            raise NotYet(f"{', '.join(waiting)} did not come back")
-        if old.kubernetes_version != new.kubernetes_version and (found := kube.find(f"/api/v1/nodes/{node.name}")):
-            kubelet = found["status"]["nodeInfo"]["kubeletVersion"]
-            if not kubelet.startswith(f"v{new.kubernetes_version}"):
-                raise NotYet(f"the kubelet is at {kubelet}")
+    def seen() -> None:
+        patient = time.monotonic() - applied < _GRACE
+        versions, kubelet = look()
+        if patient and (unmoved := [name for name in expected if versions.get(name) == before[name]]):
+            raise NotYet(f"it has no new spec for {', '.join(unmoved)}")
+        if versions.get("kubelet") != before.get("kubelet") and kubelet and kubelet == old_kubelet:
+            raise NotYet("the old kubelet still runs")
 
-    wait(node.name, "Kubernetes to restart", restarted, job.plan.rollout.timeout, interval=1)
-
-
-def _ready_containers(api: Api) -> dict[str, Any]:
-    statuses = api.get("staticpodstatus")
-    return {
-        pod: container.get("containerID")
-        for pod in _STATIC_PODS
-        for name, status in statuses.items()
-        if name.startswith(f"kube-system/{pod}-")
-        for container in status.get("containerStatuses", [])
-        if container.get("ready")
-    }
+    wait(node.name, "Talos to act on the config", seen, timeout + _GRACE)
 
 
 def _await_boot(job: Job, node: Node, api: Api, old_boot: str) -> None:

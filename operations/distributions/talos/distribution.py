@@ -1,5 +1,6 @@
 """What the steps ask of a distribution, done with Talos."""
 
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
@@ -9,22 +10,32 @@ from typing import TypeVar
 from kubewright.model.errors import KubewrightError, NodeError
 from kubewright.model.plan import Node
 from kubewright.operations.distributions.base import Distribution, Presence
-from kubewright.operations.distributions.talos import changes, factory, manifests, preflight
+from kubewright.operations.distributions.talos import changes, factory, health, manifests, preflight, vip
 from kubewright.operations.distributions.talos.api import Api, talosconfig
 from kubewright.operations.distributions.talos.drift import Drift, inspect, installer_reasons
+from kubewright.operations.distributions.talos.etcd import TalosEtcd
 from kubewright.operations.distributions.talos.machine_config import MachineConfig, render, talos_of
 from kubewright.operations.distributions.talos.presence import IN_SERVICE, presence
 from kubewright.operations.distributions.talos.talosctl import Failure, File
+from kubewright.operations.etcd import Etcd
+from kubewright.operations.https import Refused, Unavailable
 from kubewright.operations.kube import Kube
 from kubewright.operations.progress import NotYet, redact, say, together, wait
 from kubewright.operations.reports import Finding, Pending
 
 T = TypeVar("T")
+# From 1.14 these may have partitions of their own, which wiping EPHEMERAL would spare.
+_SYSTEM_VOLUMES = {"ETCD", "KUBELET", "CRI", "LOG"}
 
 
 class Talos(Distribution):
+    _last_reset: float | None = None  # of a control plane, on the monotonic clock
+
     def findings(self) -> list[Finding]:
         return preflight.findings(self.job)
+
+    def etcd(self, addresses: Sequence[str]) -> Etcd:
+        return TalosEtcd(self._talosconfig, addresses)
 
     def announce_image(self, node: Node) -> None:
         if node.image and (node.image.url or "").startswith(self.plan.talos_factory):
@@ -77,7 +88,7 @@ class Talos(Distribution):
             drift = self._drift(node)
             if not drift.live_config:
                 return
-            self._api(node).apply(drift.live_config.text, "no-reboot")
+            changes.apply_live(self.job, node, self._api(node), drift.active, drift.live_config)
         if node.is_control_plane and drift.active.at("cluster") != drift.live_config.at("cluster"):
             self.settle([each for each in self.plan.control_planes if self.probe(each) is Presence.MEMBER])
 
@@ -95,34 +106,54 @@ class Talos(Distribution):
                 changes.reboot_into(self.job, node, api, drift.wanted)
                 self._await(node, "it to boot", Presence.MEMBER)
             elif drift.restart:
-                changes.restart_with(self.job, node, api, drift.active, drift.wanted)
+                changes.apply_live(self.job, node, api, drift.active, drift.wanted)
+                self._await_health(node)
+
+    def ailment(self, node: Node) -> str:
+        api = self._api(node)
+        if not api.listens():
+            return "its Talos API does not answer"
+        try:
+            return next(health.ailments(node, api, Kube(self.job.identity.kubernetes, [node.address], patience=0)), "")
+        except (Unavailable, Refused) as error:
+            return f"kube-apiserver is not ready: {error}"
+        except KubewrightError as error:
+            return f"Talos does not tell how its services are: {error}"
 
     def step_aside(self, node: Node) -> None:
         """Talos gives up the VIP by a write to its own etcd member, so it must do so before that member is removed.
 
         Otherwise the address stays dead until a lease runs out, a minute later.
         """
-        vip, api = self.plan.network.vip, self._api(node)
-        if not vip or not node.is_control_plane or self.probe(node) is not Presence.MEMBER:
+        address, api = self.plan.network.vip, self._api(node)
+        if not address or not node.is_control_plane or self.probe(node) is not Presence.MEMBER:
             return
-        others = (each for each in self.plan.control_planes if each.name != node.name)
-        if not any(self.probe(each) is Presence.MEMBER for each in others):
+        planned = [each for each in self.plan.control_planes if each.name != node.name]
+        if not (others := [self._api(each) for each in planned if self.probe(each) is Presence.MEMBER]):
             return
 
         def released() -> None:
-            if any(each["address"].partition("/")[0] == vip for each in api.get("addresses").values()):
+            if vip.holds(api, address):
                 raise NotYet("it still has the address")
 
         with self._stage(node, "handing over the VIP"):
             active = self._active_config(node)
-            if (title := f"Layer2VIPConfig {vip}") in active.sections:
-                api.apply(active.without(title).text, "no-reboot")
-                wait(node.name, f"it to give up {vip}", released, self.plan.rollout.health_timeout)
+            if (title := f"Layer2VIPConfig {address}") not in active.sections:
+                return
+            if vip.leaves_dead_keys(self._patiently(node, api.version)):
+                if not self._patiently(node, lambda: vip.holds(api, address)):
+                    return
+                safe = self._patiently(node, lambda: vip.dead_keys_gone(others, self._last_reset))
+                if (left := safe - time.monotonic()) > 0:
+                    say(node.name, f"keeping {address} for {left:.0f} s, until Talos can elect a live successor")
+                    time.sleep(left)
+            api.apply(active.without(title).text, "no-reboot")
+            wait(node.name, f"it to give up {address}", released, self.plan.rollout.health_timeout)
 
     def step_back(self, node: Node) -> None:
-        if (vip := self.plan.network.vip) and node.is_control_plane:
+        if (address := self.plan.network.vip) and node.is_control_plane:
             with self._stage(node, "standing for the VIP again"):
-                active, title = self._active_config(node), f"Layer2VIPConfig {vip}"
+                active, title = self._active_config(node), f"Layer2VIPConfig {address}"
                 if title in active.sections:
                     return
                 # From the rendered config, because a user's patch may have changed or removed the document.
@@ -141,9 +172,13 @@ class Talos(Distribution):
             if api.maintenance_macs() is not None:
                 return
             # Not graceful, as the steps have drained it and seen to etcd. Wiping more would leave nothing to boot.
-            wipe = ["--system-labels-to-wipe=STATE", "--system-labels-to-wipe=EPHEMERAL"]
+            volumes = self._patiently(node, lambda: api.get("discoveredvolumes")).values()
+            own = _SYSTEM_VOLUMES.intersection(volume.get("partition_label") for volume in volumes)
+            wipe = [f"--system-labels-to-wipe={label}" for label in ("STATE", "EPHEMERAL", *sorted(own))]
             api.call("reset", "--graceful=false", "--reboot", "--wait=false", *wipe)
             self._wait(node, "the reset", begun)
+            if node.is_control_plane:
+                self._last_reset = time.monotonic()
 
     def settle(self, members: Sequence[Node]) -> None:
         if control_planes := [node for node in members if node.is_control_plane]:
@@ -189,6 +224,13 @@ class Talos(Distribution):
                 raise NotYet(f"it is {found.value}")
 
         self._wait(node, what, reached)
+
+    def _await_health(self, node: Node) -> None:
+        def well() -> None:
+            if reason := self.ailment(node):
+                raise NotYet(reason)
+
+        self._wait(node, "Kubernetes to restart", well)
 
     def _patiently(self, node: Node, read: Callable[[], T]) -> T:
         """The API restarts whenever its certificate changes, as it does when the VIP comes or goes."""

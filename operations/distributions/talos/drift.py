@@ -15,14 +15,19 @@ from kubewright.operations.distributions.talos.machine_config import (
     render,
     talos_of,
 )
+from kubewright.operations.distributions.talos.reboots import needs_reboot
 from kubewright.operations.distributions.talos.settings import volume_name
 from kubewright.operations.reports import Pending
 
 _GIB = 1 << 30
 # The schematic with no extension, which is what an image from outside the Image Factory amounts to.
 _PLAIN_SCHEMATIC = "376567988ad370138ad8b2698212367b8edcb69b5fd68c80be1f2ec7d603b4ba"
-# Talos takes these without a reboot, but restarts the API server for them.
-_RESTARTS_API_SERVER = {"cluster.apiServer", "cluster.controlPlane"}
+# Talos takes these without a reboot, but restarts the API server for them. Its pod carries the version of the
+# scheduler's configuration too.
+RESTARTS_API_SERVER = {
+    *(f"cluster.{key}" for key in ("apiServer", "controlPlane", "scheduler", "externalCloudProvider", "acceptedCAs")),
+    *(f"cluster.{key}" for key in ("ca", "aggregatorCA", "serviceAccount", "secretboxEncryptionSecret")),
+}
 
 
 @dataclass(frozen=True)
@@ -53,10 +58,9 @@ def inspect(job: Job, node: Node, api: Api) -> Drift:
     changed = active.differences(held)
     reason = f"machine config ({', '.join(changed)})"
     live: tuple[str, ...] = ()
-    # Talos accepts new etcd settings at any time, but reads them only when it boots.
-    if changed and (api.needs_reboot_for(held.text) or (node.is_control_plane and "cluster.etcd" in changed)):
+    if changed and (api.needs_reboot_for(held.text) or needs_reboot(active, held, node.is_control_plane)):
         reboot.append(reason)
-    elif node.is_control_plane and _RESTARTS_API_SERVER.intersection(changed):
+    elif node.is_control_plane and RESTARTS_API_SERVER.intersection(changed):
         restart.append(reason)
     elif changed:
         live = (reason,)
@@ -110,7 +114,8 @@ def _unused_space(node: Node, wanted: MachineConfig, volumes: dict[str, Any]) ->
         what, size_gib, title = growing[partition["partition_label"]]
         provisioning = wanted.sections.get(title, {}).get("provisioning", {})
         siblings = [each for each in partitions if each.get("parent") == partition.get("parent")]
-        last = max(siblings, key=lambda each: each.get("partition_index", 0))
+        last = max(siblings, key=lambda each: each["offset"])
         capped = "maxSize" in provisioning or provisioning.get("grow") == "false" or last is not partition
-        if not capped and size_gib * _GIB - sum(each["size"] for each in siblings) > _GIB // 2:
+        # Only the room behind it counts. The boot loader that the first boot deletes leaves 2 GiB in front.
+        if not capped and size_gib * _GIB - (last["offset"] + last["size"]) > _GIB // 2:
             yield f"grow the file system on {what} to {size_gib} GiB"

@@ -1,6 +1,5 @@
 """What is wrong with a Talos Plan, as far as that shows before any machine exists."""
 
-import re
 from collections.abc import Iterator
 
 from kubewright.model.errors import KubewrightError
@@ -8,20 +7,18 @@ from kubewright.model.plan import Node
 from kubewright.model.run import Job
 from kubewright.operations.distributions.talos.machine_config import DIALECT, minor, render, talos_of
 from kubewright.operations.distributions.talos.settings import volume_name
-from kubewright.operations.distributions.talos.talosctl import Failure, talosctl
+from kubewright.operations.distributions.talos.talosctl import Failure, client_version
 from kubewright.operations.progress import together
 from kubewright.operations.reports import Finding
 
 _OLDEST = ".".join(map(str, DIALECT))
-_NEWEST = (1, 13)  # 1.14 moves etcd's JSON gateway, which the steps need, off port 2379
 
 
 def findings(job: Job) -> list[Finding]:
     try:
-        tag = re.search(r"v(\d+\.\d+\.\d+)", talosctl(["version", "--client", "--short"]))
+        client = client_version()
     except KubewrightError as error:
         return [Finding("talosctl does not run", str(error))]
-    client = tag[1] if tag else "unknown"
     if minor(client) < DIALECT:
         return [Finding(f"talosctl {client} is older than {_OLDEST}", "run `make setup` and `. ./activate`")]
     # The nodes of a pool differ in their names and addresses only.
@@ -31,14 +28,11 @@ def findings(job: Job) -> list[Finding]:
 
 
 def _version(node: Node, client: str) -> Iterator[Finding]:
+    """Talos asks for a client of its own version. Within a minor version the flags and documents are the same."""
     version = talos_of(node).version
-    if minor(version) < DIALECT:
-        yield Finding(f"cluster.talos.version: {version} cannot read the machine config", f"use {_OLDEST} or later")
-    elif minor(version) > _NEWEST:
-        yield Finding(f"cluster.talos.version: {version} is not supported yet", f"use {_OLDEST} or 1.{_NEWEST[1]}")
-    elif minor(version) > minor(client):
-        problem = f"cluster.talos.version: {version} is newer than talosctl {client}"
-        yield Finding(problem, f"patches can use only what Talos {client} knows", blocking=False)
+    if minor(version) != minor(client):
+        problem = f"cluster.talos.version: {version} does not match talosctl {client}, which checks the patches"
+        yield Finding(problem, "run `kubewright setup --stack NAME`, which installs that version", blocking=False)
 
 
 def _mounts(node: Node) -> Iterator[Finding]:

@@ -67,6 +67,11 @@ def talosctl(arguments: Sequence[str | File], timeout: float = 60) -> str:
     return result.stdout.decode(errors="replace")
 
 
+def client_version() -> str:
+    tag = re.search(r"v(\d+\.\d+\.\d+)", talosctl(["version", "--client", "--short"]))
+    return tag[1] if tag else "unknown"
+
+
 def as_yaml(*documents: object) -> str:
     """JSON is YAML that quotes every string, so that Go cannot read `off` or `0o7` otherwise than Python did."""
     return "\n---\n".join(json.dumps(document, ensure_ascii=False, indent=1) for document in documents) + "\n"

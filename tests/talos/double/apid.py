@@ -13,11 +13,11 @@ from tests.talos.double.service import MachineService, Refusal
 from tests.talos.double.wire import Fields, encode
 
 SOCKET = "apid"  # abstract, and so private to the node's network namespace
-STREAMS = ("List", "Read", "Logs")
+STREAMS = ("List", "Read", "Logs", "EtcdSnapshot")
 
 
 def serve(machine):
-    server = machine.grpc_server = grpc.server(ThreadPoolExecutor(8), [Router(machine)])
+    server = machine.grpc_server = grpc.server(ThreadPoolExecutor(32), [Router(machine)])
     server.add_insecure_port(f"unix-abstract:{SOCKET}")
     server.start()
     authority = machine.os_authority() if machine.config else None

@@ -7,6 +7,8 @@ import urllib3
 
 from tests.talos.double.config import Config, pem
 
+MIRROR = "kubernetes.io/config.mirror"
+
 
 class Failed(Exception):
     def __init__(self, text, status=None):
@@ -27,6 +29,10 @@ class Client:
 
     def __call__(self, method, path, body=None, tolerate=()):
         """None for a status in `tolerate`."""
+        response = self.send(method, path, body, tolerate)
+        return response and (json.loads(response.data) if response.data.startswith(b"{") else response.data)
+
+    def send(self, method, path, body=None, tolerate=()):
         kind = "application/merge-patch+json" if method == "PATCH" else "application/json"
         url = path if path.startswith("https://") else self.url + path
         try:
@@ -39,7 +45,7 @@ class Client:
             return None
         if response.status >= 400:
             raise Failed(f"{url}: {response.status} {response.data[:300]}", response.status)
-        return json.loads(response.data) if response.data.startswith(b"{") else response.data
+        return response
 
     def items(self, path):
         return self("GET", path)["items"]
@@ -59,6 +65,7 @@ def is_drained(disk):
     kube, name = kubelet_client(config), config.hostname
     try:
         cordoned = kube("GET", f"/api/v1/nodes/{name}")["spec"].get("unschedulable", False)
-        return cordoned and not kube.items(f"/api/v1/pods?fieldSelector=spec.nodeName={name}")
+        pods = kube.items(f"/api/v1/pods?fieldSelector=spec.nodeName={name}")
+        return cordoned and all(MIRROR in pod["metadata"].get("annotations", {}) for pod in pods)
     except Failed:
         return None

@@ -7,7 +7,7 @@ import subprocess
 
 import yaml
 
-KUBERNETES_MINORS = {12: range(30, 36), 13: range(31, 37)}
+KUBERNETES_MINORS = {12: range(30, 36), 13: range(31, 37), 14: range(32, 38)}
 LIVE_MACHINE_KEYS = """ca acceptedCAs time certSANs install network sysfs sysctls logging controlPlane kubelet kernel
 registries pods seccompProfiles nodeAnnotations nodeLabels nodeTaints""".split()  # noqa: SIM905
 LIVE_FEATURES = ("kubernetesTalosAPIAccess", "kubePrism", "hostDNS", "imageCache", "nodeAddressSortAlgorithm")
@@ -15,6 +15,10 @@ LIVE_FEATURES = ("kubernetesTalosAPIAccess", "kubePrism", "hostDNS", "imageCache
 
 def pem(encoded):
     return base64.b64decode(encoded).decode().replace("ED25519 PRIVATE KEY", "PRIVATE KEY")
+
+
+def numbers(version):
+    return tuple(map(int, version.split(".")))
 
 
 def tag(image):

@@ -5,8 +5,14 @@ import shutil
 import time
 from pathlib import Path
 
-GIB = 1 << 30
-SYSTEM_PARTITIONS = {"EFI": 2100 << 20, "BIOS": 1 << 20, "BOOT": 2000 << 20, "META": 1 << 20, "STATE": 100 << 20}
+MIB, GIB = 1 << 20, 1 << 30
+# By label: index, start and size in MiB. An image holds EFI, BIOS, BOOT and META. The first boot deletes the unused
+# loader's partitions, and puts STATE in the gap, most of which stays empty.
+SYSTEM_PARTITIONS = {
+    "bios": {"STATE": (1, 1, 100), "BIOS": (2, 2102, 1), "BOOT": (3, 2103, 2000), "META": (4, 4103, 1)},
+    "uefi": {"EFI": (1, 1, 2101), "STATE": (2, 2102, 100), "META": (4, 4103, 1)},
+}
+EPHEMERAL_START = 4104 * MIB
 
 
 def write(path, text):

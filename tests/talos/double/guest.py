@@ -36,7 +36,8 @@ class TalosGuest:
         devices = {f"vd{chr(ord('a') + int(slot[6:]))}": disk for slot, disk in boot.disks.items() if "virtio" in slot}
         hardware = {name: getattr(boot, name) for name in ("name", "mac", "addresses", "cpu", "memory_mib")}
         disks = {device: {"serial": serial, "size": int(size)} for device, (serial, size) in devices.items()}
-        self.disk.save("hardware", hardware | {"disks": disks, "shared": str(self.shared)})
+        firmware = "uefi" if boot.config.get("bios") == "ovmf" else "bios"
+        self.disk.save("hardware", hardware | {"disks": disks, "firmware": firmware, "shared": str(self.shared)})
         self.wire = Wire(boot)
         self.journal.record(self.name, "power on")
         machined = [sys.executable, "-m", "tests.talos.double.machined", self.disk.folder]

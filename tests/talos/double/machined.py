@@ -12,12 +12,13 @@ import uuid
 from collections import defaultdict
 from pathlib import Path
 
-from tests.talos.double import apid
+from tests.talos.double import apid, firewall
 from tests.talos.double.client import Failed, is_drained
-from tests.talos.double.config import Config
+from tests.talos.double.config import Config, numbers
 from tests.talos.double.control_plane import ControlPlane
-from tests.talos.double.disk import GIB, SYSTEM_PARTITIONS, Disk, Journal, write
+from tests.talos.double.disk import EPHEMERAL_START, GIB, MIB, Disk, Journal, write
 from tests.talos.double.kubelet import Kubelet
+from tests.talos.double.specs import Specs
 
 MOUNT_DELAY = 0.5  # apid answers before /var is there
 SHUTDOWN_DELAY = 1.0  # and goes on answering after it has agreed to reboot
@@ -31,10 +32,11 @@ class Machine:
         self.addresses = [address.partition("/")[0] for address in self.hardware["addresses"]]
         self.config = Config(self.disk.config.read_text()) if self.disk.config.exists() else None
         self.stage = "booting" if self.config else "maintenance"
-        self.boot_id = str(uuid.uuid4())
+        self.version = numbers(self.system["version"])
+        self.boot_id, self.booted = str(uuid.uuid4()), time.monotonic()
         self.mounted = False
         self.logs = defaultdict(list)
-        self.kubelet = self.control_plane = None
+        self.specs = self.kubelet = self.control_plane = None
 
     def record(self, what, **details):
         Journal(self.shared).record(self.name, what, **details)
@@ -73,6 +75,7 @@ class Machine:
     def boot(self):
         # A VIP does not outlast a reboot.
         subprocess.run(["ip", "address", "flush", "dev", "eth0", "label", "eth0:vip"], capture_output=True, check=False)
+        firewall.enforce(self)
         apid.serve(self)
         if self.config:
             time.sleep(MOUNT_DELAY)
@@ -81,21 +84,20 @@ class Machine:
             self.provision_volumes(grow=True)
             for folder in ("lib/kubelet", "lib/etcd"):
                 (self.disk.ephemeral / folder).mkdir(parents=True, exist_ok=True)
+            self.specs = Specs(self)
             self.control_plane = ControlPlane(self) if self.config.is_control_plane else None
             self.kubelet = Kubelet(self)
             self.mounted = True
-            if not self.control_plane and self.stage == "booting":
-                self.stage = "running"
         threading.Event().wait()
 
     def provision_volumes(self, grow):
         """New volumes are made at any time, but those that exist grow only at boot."""
         sizes, disks = self.disk.load("partitions"), self.disk.load("hardware")["disks"]
-        room = {"EPHEMERAL": ("vda", disks["vda"]["size"] * GIB - sum(SYSTEM_PARTITIONS.values()))}
+        room = {"EPHEMERAL": ("vda", disks["vda"]["size"] * GIB - EPHEMERAL_START - MIB)}
         for volume in self.config.of_kind("UserVolumeConfig"):
             for device, disk in disks.items():
                 if f'"/dev/disk/by-id/virtio-{disk["serial"]}"' in volume["provisioning"]["diskSelector"]["match"]:
-                    room[f"u-{volume['name']}"] = (device, disk["size"] * GIB - (2 << 20))
+                    room[f"u-{volume['name']}"] = (device, disk["size"] * GIB - 2 * MIB)
         self.disk.save("partitions", sizes | room if grow else room | sizes)
 
     def restart(self, why, meanwhile=None, stage="rebooting", **details):

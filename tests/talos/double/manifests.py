@@ -1,7 +1,7 @@
 """The objects that a control plane creates where they are missing, and never updates."""
 
 RBAC = "rbac.authorization.k8s.io"
-COREDNS = {"12": "registry.k8s.io/coredns/coredns:v1.13.2", "13": "registry.k8s.io/coredns/coredns:v1.14.2"}
+COREDNS = {"12": "v1.13.2", "13": "v1.14.2", "14": "v1.14.6"}
 
 
 def _object(api, kind, name, namespace="kube-system", **fields):
@@ -25,7 +25,8 @@ def render(config, talos_version):
         "roleRef": {"apiGroup": RBAC, "kind": "ClusterRole", "name": "cluster-admin"},
         "subjects": [{"apiGroup": RBAC, "kind": "Group", "name": "system:bootstrappers"}],
     }
-    coredns = cluster.get("coreDNS", {}).get("image") or COREDNS[talos_version.split(".")[1]]
+    default = f"registry.k8s.io/coredns/coredns:{COREDNS[talos_version.split('.')[1]]}"
+    coredns = cluster.get("coreDNS", {}).get("image") or default
     manifests = {
         "00-kubelet-bootstrapping-token": [
             _object("v1", "Secret", f"bootstrap-token-{public}", type="bootstrap.kubernetes.io/token", stringData=token)

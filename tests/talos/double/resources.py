@@ -5,8 +5,9 @@ import json
 from grpc import StatusCode
 
 from tests.talos.double import manifests
-from tests.talos.double.disk import GIB, SYSTEM_PARTITIONS
+from tests.talos.double.disk import EPHEMERAL_START, GIB, MIB, SYSTEM_PARTITIONS
 from tests.talos.double.service import Refusal
+from tests.talos.double.specs import Versioned
 
 DEFINITIONS = "ResourceDefinitions.meta.cosi.dev"
 
@@ -40,20 +41,44 @@ def addresses(machine):
 
 def volumes(machine):
     found = {name: {"type": "disk", "size": disk["size"] * GIB} for name, disk in machine.hardware["disks"].items()}
-    partitions = {label: ("vda", size) for label, size in SYSTEM_PARTITIONS.items()} | machine.disk.load("partitions")
-    for label, (parent, size) in partitions.items():
-        index = sum(each.get("parent") == parent for each in found.values()) + 1
-        spec = {"type": "partition", "parent": parent, "size": size, "partition_label": label, "partition_index": index}
-        found[f"{parent}{index}"] = spec
+
+    def add(label, parent, index, offset, size):
+        place = {"parent": parent, "offset": offset, "size": size, "partition_index": index}
+        found[f"{parent}{index}"] = {"type": "partition", "partition_label": label, **place}
+
+    for label, (index, start, size) in SYSTEM_PARTITIONS[machine.hardware["firmware"]].items():
+        add(label, "vda", index, start * MIB, size * MIB)
+    for label, (parent, size) in machine.disk.load("partitions").items():
+        index = next(number for number in range(1, 9) if f"{parent}{number}" not in found)
+        add(label, parent, index, EPHEMERAL_START if label == "EPHEMERAL" else MIB, size)
     return found
 
 
+def services(machine):
+    """One that does not run has no resource."""
+    found = {"apid": Versioned(_health(True))} | ({"cri": Versioned(_health(True))} if machine.mounted else {})
+    if machine.kubelet and (started := machine.kubelet.started):
+        found["kubelet"] = Versioned(_health(machine.kubelet.healthy or None), created=started)
+    if machine.control_plane and machine.control_plane.etcd.running:
+        found["etcd"] = Versioned(_health(machine.control_plane.etcd.checked))
+    return found
+
+
+def _health(healthy):
+    return {"running": True, "healthy": bool(healthy), "unknown": healthy is None}
+
+
+def kubelet_specs(machine):
+    return {"kubelet": machine.specs.kubelet} if machine.specs and machine.specs.kubelet else {}
+
+
 def static_pods(machine):
-    pods = dict(machine.control_plane.pods) if machine.control_plane else {}
-    return {
-        f"kube-system/{name}-{machine.name}": {"containerStatuses": [{"containerID": pod.id, "ready": pod.ready}]}
-        for name, pod in pods.items()
-    }
+    return machine.specs.pods if machine.specs else {}
+
+
+def static_pod_statuses(machine):
+    statuses = machine.control_plane.statuses if machine.control_plane else {}
+    return {f"kube-system/{name}-{machine.name}": status for name, status in statuses.items()}
 
 
 def bootstrap_manifests(machine):
@@ -68,14 +93,17 @@ KINDS = {
     "LinkStatuses.net.talos.dev": ("network", ["link", "links"], links),
     "AddressStatuses.net.talos.dev": ("network", ["address", "addresses"], addresses),
     "DiscoveredVolumes.block.talos.dev": ("runtime", ["discoveredvolume"], volumes),
-    "StaticPodStatuses.kubernetes.talos.dev": ("k8s", ["staticpodstatus", "podstatus"], static_pods),
+    "StaticPodStatuses.kubernetes.talos.dev": ("k8s", ["staticpodstatus", "podstatus"], static_pod_statuses),
+    "StaticPods.kubernetes.talos.dev": ("k8s", ["staticpod"], static_pods),
+    "KubeletSpecs.kubernetes.talos.dev": ("k8s", ["kubeletspec"], kubelet_specs),
+    "Services.v1alpha1.talos.dev": ("runtime", ["service", "svc"], services),
     "Manifests.kubernetes.talos.dev": ("controlplane", ["manifest"], bootstrap_manifests),
 }
 
 
 def listing(machine, namespace, kind):
-    def resource(name, spec):
-        metadata = {1: namespace, 2: kind, 3: name, 4: "1", 6: "running", 7: {1: 1}, 8: {1: 1}}
+    def resource(name, spec, version=1, created=1):
+        metadata = {1: namespace, 2: kind, 3: name, 4: str(version), 6: "running", 7: {1: int(created)}, 8: {1: 1}}
         if kind.startswith("MachineConfigs"):
             metadata[11] = {1: "talos.dev/yaml-spec", 2: "1"}
         return {1: metadata, 2: spec}
@@ -85,4 +113,6 @@ def listing(machine, namespace, kind):
             resource(name.lower(), {1: {1: name, 3: home, 5: [*aliases, name.partition(".")[0].lower()]}})
             for name, (home, aliases, _) in KINDS.items()
         ]
-    return [resource(name, {2: json.dumps(spec)}) for name, spec in KINDS[kind][2](machine).items()]
+    contents = KINDS[kind][2](machine).items()
+    found = {name: each if isinstance(each, Versioned) else Versioned(each) for name, each in contents}
+    return [resource(name, {2: json.dumps(each.spec)}, each.version, each.created) for name, each in found.items()]

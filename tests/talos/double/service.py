@@ -1,15 +1,19 @@
 """machine.MachineService, with the checks and messages of Talos's own. Keys are the messages' field numbers."""
 
 import re
+import time
+from contextlib import contextmanager
 
 from grpc import StatusCode
 
+from tests.talos.double import firewall
 from tests.talos.double.client import Failed, is_drained
-from tests.talos.double.config import Config
+from tests.talos.double.config import Config, numbers
 from tests.talos.double.disk import write
 from tests.talos.double.wire import Fields
 
 MODES = ("reboot", "auto", "no-reboot", "staged", "try")
+PATIENCE = 30  # Talos waits for its etcd member as long as the client does
 
 
 class Refusal(Exception):
@@ -34,7 +38,8 @@ class MachineService:
             )
         if problem := new.problem(machine.system["version"]):
             raise Refusal(StatusCode.INVALID_ARGUMENT, problem)
-        reboot = bool(old) and old.needs_reboot_for(new)
+        # From 1.14 it takes any config at once, and goes on without the parts that it reads only at boot.
+        reboot = bool(old) and machine.version < (1, 14) and old.needs_reboot_for(new)
         if reboot and mode in ("no-reboot", "try"):
             text = f"this config change can't be applied in immediate mode\ndiff:\n{old.diff(new)}"
             raise Refusal(StatusCode.INVALID_ARGUMENT, text)
@@ -51,6 +56,7 @@ class MachineService:
             machine.record("apply", drained=is_drained(self.disk), kubelet=new.machine["kubelet"]["image"])
             machine.config = new
             machine.provision_volumes(grow=False)
+            firewall.enforce(machine)
         return {3: request.number(4)}
 
     def EtcdRecover(self, chunks):
@@ -74,6 +80,58 @@ class MachineService:
         self.machine.control_plane.etcd.bootstrap(request.number(1), request.number(2))
         return {}
 
+    @contextmanager
+    def _etcd(self, doing, needs_leader=True):
+        if not self.machine.config.is_control_plane:
+            raise Refusal(StatusCode.UNIMPLEMENTED, f"{doing} is only available on control plane nodes")
+        deadline = time.monotonic() + PATIENCE
+        while True:
+            try:
+                if self.machine.control_plane:
+                    status = self.machine.control_plane.etcd.status()
+                    break
+            except Failed:
+                pass
+            if time.monotonic() > deadline:
+                raise Refusal(StatusCode.DEADLINE_EXCEEDED, "context deadline exceeded")
+            time.sleep(0.5)
+        if needs_leader and "leader" not in status:
+            raise Refusal(StatusCode.UNKNOWN, "etcdserver: no leader")
+        try:
+            yield self.machine.control_plane.etcd
+        except Failed as failure:
+            raise Refusal(StatusCode.UNKNOWN, f"failed to {doing}: {failure}") from None
+
+    def EtcdMemberList(self, _):
+        def member(each):
+            urls = {4: each["peerURLs"], 5: each.get("clientURLs", [])}
+            return {2: int(each["ID"]), 3: each.get("name", ""), **urls, 6: each.get("isLearner", False)}
+
+        with self._etcd("member list") as etcd:
+            return {3: [member(each) for each in etcd.members()]}
+
+    def EtcdStatus(self, _):
+        with self._etcd("etcd status", needs_leader=False) as etcd:
+            status = etcd.status()
+        counts = {2: "dbSize", 3: "dbSizeInUse", 4: "leader", 5: "raftIndex", 6: "raftTerm", 9: "isLearner"}
+        fields = {number: int(status.get(name, 0)) for number, name in counts.items()}
+        versions = dict.fromkeys((1, 11), status["version"])
+        return {2: fields | versions | {8: status.get("errors", []), 10: int(status["header"]["member_id"])}}
+
+    def EtcdRemoveMemberByID(self, request):
+        with self._etcd("remove member") as etcd:
+            if not etcd.remove(request.number(1)):
+                raise Refusal(StatusCode.NOT_FOUND, "etcdserver: member not found")
+        return {}
+
+    def EtcdForfeitLeadership(self, _):
+        with self._etcd("forfeit leadership") as etcd:
+            return {2: etcd.forfeit_leadership()}
+
+    def EtcdSnapshot(self, _):
+        with self._etcd("etcd snapshot", needs_leader=False) as etcd:
+            return [{2: chunk} for chunk in etcd.snapshot()]
+
     def Reboot(self, _):
         self.machine.restart("reboot")
         return {2: "actor"}
@@ -90,7 +148,8 @@ class MachineService:
                 raise Refusal(StatusCode.UNKNOWN, f"error validating etcd for upgrade: {failure}") from None
 
         def install():
-            if not self.disk.fault("rollback").exists():
+            # The installer checks the versions only after the node has gone down.
+            if abs(numbers(found[2])[1] - machine.version[1]) <= 2 and not self.disk.fault("rollback").exists():
                 self.disk.save("system", {"schematic": found[1], "version": found[2]})
 
         machine.restart("upgrade", install, "upgrading", image=image, force=bool(request.number(4)))
@@ -100,6 +159,8 @@ class MachineService:
         labels = [spec.text(1) for spec in map(Fields, request.all[3]) if spec.number(2)]
         if request.number(1) or not request.number(2) or not labels:
             raise Refusal(StatusCode.UNIMPLEMENTED, "the double can only wipe named partitions, at once, and reboot")
+        for label in set(labels) - {"STATE", "META", *self.disk.load("partitions")}:
+            raise Refusal(StatusCode.UNKNOWN, f'failed to get volume status with label "{label}"')
         plane = self.machine.control_plane
         details = {"in_etcd": plane.etcd.is_member(), "held_vip": bool(plane.vip.held)} if plane else {}
         self.machine.restart("reset", lambda: [self.disk.wipe(label) for label in labels], "resetting", **details)
@@ -120,9 +181,13 @@ class MachineService:
         return [{2: root, 6: 1, 9: "."}, *({2: f"{root}/{each.name}", 9: each.name} for each in folder.iterdir())]
 
     def Read(self, request):
-        if request.text(1) != "/proc/sys/kernel/random/boot_id":
+        files = {
+            "/proc/sys/kernel/random/boot_id": self.machine.boot_id,
+            "/proc/uptime": f"{time.monotonic() - self.machine.booted:.2f} 0.00",
+        }
+        if request.text(1) not in files:
             raise Refusal(StatusCode.UNKNOWN, f"stat {request.text(1)}: no such file or directory")
-        return [{2: f"{self.machine.boot_id}\n"}]
+        return [{2: f"{files[request.text(1)]}\n"}]
 
     def Logs(self, request):
         return [{2: f"{line}\n"} for line in self.machine.logs[request.text(2)][-request.number(5) :]]

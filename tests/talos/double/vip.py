@@ -1,4 +1,4 @@
-"""The shared address, held through a lease in the node's own etcd member, as in Talos."""
+"""The shared address, as in Talos: an election in the node's own etcd member, which the oldest key wins."""
 
 import base64
 import socket
@@ -9,56 +9,71 @@ import time
 
 from tests.talos.double.client import Failed
 
-TTL = 15  # Talos's is 60
+TTL = 60
+
+
+def _text(text):
+    return base64.b64encode(text.encode()).decode()
 
 
 class Vip:
     def __init__(self, machine, plane):
         self.machine, self.plane = machine, plane
-        self.held = self.lease = None
+        self.held = self.lease = self.wanted = None
         self._renewed = 0.0
         self._lock = threading.RLock()
+        # Before these releases, a candidate that gives up leaves its key in the queue until the lease runs out.
+        self._tidy = machine.version >= (1, 13, 8) or (1, 12, 11) <= machine.version < (1, 13)
         machine.repeat("vip", self._campaign, 0.3)
 
     def resign(self):
         with self._lock:
-            if self.held:
-                subprocess.run(["ip", "address", "del", f"{self.held}/32", "dev", "eth0"], check=True)
+            held, lease, self.held, self.lease = self.held, self.lease, None, None
+            if held:
+                subprocess.run(["ip", "address", "del", f"{held}/32", "dev", "eth0"], check=True)
                 self.machine.record("vip released")
-            lease, self.held, self.lease = self.lease, None, None
-            if lease:
-                self.plane.etcd.client("POST", "/v3/lease/revoke", {"ID": lease}, tolerate=[404])
+            if lease and (held or self._tidy):
+                self._etcd("lease/revoke", {"ID": lease})
+            elif lease:
+                self.machine.record("vip key left behind")
+
+    def _etcd(self, call, body):
+        return self.plane.etcd.client("POST", f"/v3/{call}", body, tolerate=[404])
 
     def _campaign(self):
+        """It needs etcd alone, so the address stays on a node whose API server is restarting."""
         with self._lock:
             address = self.machine.config.vip(self.machine.hardware["mac"])
-            expired = self.held and time.monotonic() - self._renewed > TTL
-            if not address or expired or not self.plane.serving or self.held not in (None, address):
+            expired = self.lease and time.monotonic() - self._renewed > TTL
+            changed, self.wanted = self.wanted != address, address
+            if not address or changed or expired or self.plane.stopping or not self.plane.etcd.healthy:
                 self.resign()
-            elif not self.held:
-                self._claim(address)
-            elif time.monotonic() - self._renewed > TTL / 5:
-                answer = self.plane.etcd.client("POST", "/v3/lease/keepalive", {"ID": self.lease})
-                if "TTL" not in answer.get("result", {}):
+                return
+            if not self.lease:
+                self._stand(address)
+            elif time.monotonic() - self._renewed > TTL / 3:
+                if "TTL" not in self._etcd("lease/keepalive", {"ID": self.lease}).get("result", {}):
                     raise Failed("etcd session closed")
                 self._renewed = time.monotonic()
+            if not self.held and self._first(address).get("lease") == self.lease:
+                command = ["ip", "address", "replace", f"{address}/32", "dev", "eth0", "label", "eth0:vip"]
+                subprocess.run(command, check=True)
+                self.held = address
+                self._announce(address)
+                self.machine.record("vip taken")
 
-    def _claim(self, address):
-        etcd = self.plane.etcd.client
-        key, name = (base64.b64encode(text.encode()).decode() for text in (f"talos:vip:{address}", self.machine.name))
-        holder = etcd("POST", "/v3/kv/range", {"key": key}).get("kvs")
-        if holder and holder[0]["value"] != name:
-            return
-        self.lease = etcd("POST", "/v3/lease/grant", {"TTL": TTL})["ID"]
-        unchanged = {"key": key, "target": "MOD", "mod_revision": holder[0]["mod_revision"] if holder else "0"}
-        put = {"request_put": {"key": key, "value": name, "lease": self.lease}}
-        if etcd("POST", "/v3/kv/txn", {"compare": [unchanged], "success": [put]}).get("succeeded"):
-            subprocess.run(
-                ["ip", "address", "replace", f"{address}/32", "dev", "eth0", "label", "eth0:vip"], check=True
-            )
-            self.held, self._renewed = address, time.monotonic()
-            self._announce(address)
-            self.machine.record("vip taken")
+    def _first(self, address):
+        queue = {"key": _text(f"talos:vip:{address}/"), "range_end": _text(f"talos:vip:{address}0")}
+        return self._etcd("kv/range", queue | {"sort_target": "CREATE", "sort_order": "ASCEND"}).get("kvs", [{}])[0]
+
+    def _stand(self, address):
+        name = _text(self.machine.name)
+        if (first := self._first(address)).get("value") == name:  # from before a power cut
+            self._etcd("kv/deleterange", {"key": first["key"]})
+        lease = self._etcd("lease/grant", {"TTL": TTL})["ID"]
+        self._etcd("kv/put", {"key": _text(f"talos:vip:{address}/{lease}"), "value": name, "lease": lease})
+        self.lease, self._renewed = lease, time.monotonic()
+        self.machine.record("vip candidate")
 
     def _announce(self, address):
         mac, ip = bytes.fromhex(self.machine.hardware["mac"].replace(":", "")), socket.inet_aton(address)
