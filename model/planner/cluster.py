@@ -55,7 +55,7 @@ def _talos(draft: Draft) -> Iterator[str]:
         if talos:
             yield f"cluster.talos: has no effect with the distribution {draft.distribution}; remove it"
     elif not talos:
-        yield "cluster.talos.version: is missing; add it, such as 1.12.6"
+        yield "cluster.talos.version: is missing; add it, such as 1.12.11"
     elif minor(talos.version) not in TALOS_KUBERNETES:
         span = f"{dotted(min(TALOS_KUBERNETES))} to {dotted(max(TALOS_KUBERNETES))}"
         yield f"cluster.talos.version: {talos.version} is not supported; use Talos {span}"

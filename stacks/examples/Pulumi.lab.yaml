@@ -3,7 +3,7 @@ config:
   kubewright:cluster:
     distribution: talos
     kubernetesVersion: 1.34.3 # raise it to upgrade, one minor version at a time
-    talos: {version: 1.12.6, extensions: [iscsi-tools]}
+    talos: {version: 1.12.11, extensions: [iscsi-tools]}
   kubewright:proxmox:
     # Its certificate is verified. For Proxmox's own CA, add `caFile: pve-root-ca.pem`.
     endpoint: https://pve1.example.org:8006

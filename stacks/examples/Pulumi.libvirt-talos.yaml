@@ -3,7 +3,7 @@ config:
   kubewright:cluster:
     distribution: talos
     kubernetesVersion: 1.34.3
-    talos: {version: 1.12.6}
+    talos: {version: 1.12.11}
   kubewright:libvirt:
     hosts: {local: "qemu:///system"}
   kubewright:network: {subnet: 10.213.10.0/24, gateway: 10.213.10.1, vip: 10.213.10.10}

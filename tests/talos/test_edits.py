@@ -140,13 +140,13 @@ class TestInterrupted:
         bench.assert_converged(control=[1, 3, 4], work=[1])
 
     def test_an_upgrade_that_was_killed_is_undone_when_the_edit_is_reverted(self, bench):
-        bench.set({"cluster.talos.version": "1.12.7"})
+        bench.set({"cluster.talos.version": "1.12.12"})
         with bench.project.start_up() as run:
             run.wait_until(lambda: bench.journal.of("upgrade"), "the first upgrade")
             run.kill()
         bench.project.pulumi("cancel", "--yes")
-        bench.set({"cluster.talos.version": "1.12.6"})
+        bench.set({"cluster.talos.version": "1.12.11"})
         bench.project.up("--skip-preview")
         assert order(bench.journal.read(), "upgrade") == ["control-1 upgrade"] * 2
-        assert {vm.guest.disk.load("system")["version"] for vm in bench.pve.vms.values()} == {"1.12.6"}
+        assert {vm.guest.disk.load("system")["version"] for vm in bench.pve.vms.values()} == {"1.12.11"}
         bench.assert_converged(control=[1, 3, 4], work=[1])

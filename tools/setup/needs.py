@@ -1,12 +1,14 @@
 """What a stack file needs installed. A bad file is refused here, before minutes go into installing."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from kubewright.model.errors import ConfigError
 from kubewright.model.load import SealedConfigError, parse, read_stack_file
 from kubewright.tools import node_image
+from kubewright.tools.setup import versions
 from kubewright.tools.setup.errors import SetupError
 
 HYPERVISOR_PLUGINS = {"proxmox": ("proxmoxve",), "libvirt": ("libvirt",), "docker": ()}
@@ -19,6 +21,7 @@ class Needs:
     talos: bool = False
     node_image: str | None = None
     """The Kubernetes version of the Docker image, if the machines are containers."""
+    talosctl: str = versions.TALOSCTL
 
 
 def _needs(backend: str, *, charts: bool, talos: bool, version: str | None) -> Needs:
@@ -41,6 +44,15 @@ def _of_config(config: dict[str, Any], name: str) -> Needs:
     return _needs(plan.backend, charts=charts, talos=talos, version=plan.kubernetes_version)
 
 
+def _talos_version(config: dict[str, Any]) -> str:
+    """From the file itself, since one with encrypted values gives no Plan."""
+    given: Any = config
+    for key in ("kubewright:cluster", "talos", "version"):
+        given = given.get(key) if isinstance(given, dict) else None
+    found = re.fullmatch(r"v?(\d+\.\d+\.\d+(-[a-z]+\.\d+)?)", str(given))
+    return found[1] if found else versions.TALOSCTL
+
+
 def of_stack(project: Path, name: str) -> Needs:
     path = project / f"Pulumi.{name}.yaml"
     if not (project / "Pulumi.yaml").exists():
@@ -50,7 +62,8 @@ def of_stack(project: Path, name: str) -> Needs:
         choice = f", or choose one of {', '.join(others)}" if others else ""
         raise SetupError(f"there is no {path.name}; write it{choice}")
     try:
-        return _of_config(read_stack_file(path.read_text(encoding="utf-8-sig")), name)
+        config = read_stack_file(path.read_text(encoding="utf-8-sig"))
+        return replace(_of_config(config, name), talosctl=_talos_version(config))
     except UnicodeDecodeError:
         raise SetupError(f"{path.name} is not UTF-8 text") from None
     except ConfigError as error:

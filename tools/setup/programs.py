@@ -4,9 +4,9 @@ Whichever way was installed first is kept, so that a second run needs no network
 """
 
 import shutil
-from collections.abc import Callable
 from pathlib import Path
 
+from kubewright.model.versions import minor
 from kubewright.tools.setup import cache, conda, go, layout, releases, versions
 from kubewright.tools.setup.console import say
 from kubewright.tools.setup.download import Unreachable
@@ -48,20 +48,23 @@ def pulumi() -> None:
     cache.link(layout.bin_folder() / "pulumi", (release / "pulumi" if release else _built_pulumi()) / "pulumi")
 
 
-def _single_file(release: releases.Release, package: Callable[[], Path]) -> None:
+def _single_file(release: releases.Release, package: str, packaged: str) -> None:
+    """`packaged` is the version that conda-forge has. Once taken, it serves for all of its minor version."""
     link = layout.bin_folder() / release.name
-    if link.exists() and f"-{release.version}" in str(link.readlink()):
+    source = link.readlink() if link.exists() else Path()
+    kept = f"/{package}-{packaged}-" in str(source) and minor(packaged) == minor(release.version)
+    if kept or source.parent.name == release.folder.name:
         return
-    folder = official(release, "Taking conda-forge's build.") or package() / "bin"
+    folder = official(release, f"Taking conda-forge's build of {packaged}.") or conda.package(package, packaged) / "bin"
     cache.link(link, folder / release.name)
 
 
 def kubectl() -> None:
-    _single_file(releases.kubectl(), lambda: conda.package("kubernetes-client", versions.KUBECTL))
+    _single_file(releases.kubectl(), "kubernetes-client", versions.KUBECTL)
 
 
-def talosctl() -> None:
-    _single_file(releases.talosctl(), lambda: conda.package("talosctl", versions.TALOSCTL))
+def talosctl(version: str = versions.TALOSCTL) -> None:
+    _single_file(releases.talosctl(version), "talosctl", versions.TALOSCTL)
 
 
 def helm() -> None:

@@ -86,8 +86,8 @@ def kubectl() -> Release:
     return Release("kubectl", version, place, "kubectl", "kubectl.sha256")
 
 
-def talosctl() -> Release:
-    (system, architecture), version = _platform(), versions.TALOSCTL
+def talosctl(version: str = versions.TALOSCTL) -> Release:
+    system, architecture = _platform()
     asset = f"talosctl-{system}-{architecture}"
     return Release("talosctl", version, _github("siderolabs/talos", version), asset, "sha256sum.txt")
 
