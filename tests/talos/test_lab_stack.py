@@ -2,11 +2,16 @@
 
 import json
 import subprocess
+import time
 
 import pytest
 import yaml
 
 from tests.talos.bench import DISRUPTIONS, Bench, order
+from tests.talos.jobs import firewall
+
+CONTROL_PLANES = ["control-1", "control-2", "control-3"]
+WORKERS = ["work-1", "work-2", "work-3"]
 
 
 @pytest.fixture(scope="module")
@@ -54,7 +59,7 @@ def test_status_and_doctor_see_a_whole_cluster(bench):
 def test_the_talosconfig_works_with_talosctl(bench, tmp_path):
     bench.project.kubewright("talosconfig", path := tmp_path / "talosconfig")
     done = subprocess.run(["talosctl", f"--talosconfig={path}", "version", "--json"], capture_output=True, check=True)
-    assert json.loads(done.stdout)["version"]["tag"] == "v1.12.6"
+    assert json.loads(done.stdout)["version"]["tag"] == "v1.12.11"
     assert yaml.safe_load(path.read_text())["contexts"]["lab"]["endpoints"] == [f"192.0.2.{n}" for n in (11, 12, 13)]
 
 
@@ -75,6 +80,47 @@ def test_a_refresh_with_a_csi_disk_attached_changes_nothing(bench):
     assert slot in bench.pve.vm("lab-work-1").config
     assert order(bench.journal.read(), "power off", "reboot", "apply") == []
     bench.project.assert_no_changes(refresh=True)
+
+
+@pytest.mark.slow
+class TestDayTwo:
+    """`Bench.edit` holds the rules for every edit."""
+
+    def test_scaling_out_disturbs_no_node(self, bench):
+        events = bench.edit({"pools.work.count": 3})
+        assert order(events, "configure", "apply", "down", *DISRUPTIONS) == ["work-3 configure"]
+        bench.assert_converged(control=[1, 2, 3], work=[1, 2, 3])
+
+    def test_a_mistyped_kubelet_flag_stops_at_the_first_node(self, bench):
+        start = time.monotonic()
+        typo = {"machine": {"kubelet": {"extraArgs": {"max-podz": "200"}}}}
+        bench.set({"cluster.talos.patches": [typo], "rollout.timeout": 30})
+        failed = bench.project.up("--skip-preview", check=False)
+        assert failed.returncode
+        assert "unknown flag: --max-podz" in failed.stdout
+        assert order(bench.journal.of("apply", since=start), "apply") == ["control-1 apply"]
+
+    def test_the_corrected_patch_and_a_firewall_reach_one_node_at_a_time(self, bench):
+        kubelet = {"machine": {"kubelet": {"extraArgs": {"max-pods": "200"}}}}
+        events = bench.edit({"cluster.talos.patches": [kubelet, *firewall()], "rollout.timeout": 240})
+        turns = [f"{node} {what}" for node in CONTROL_PLANES + WORKERS for what in ("apply", "kubelet started")]
+        assert order(events, "apply", "kubelet started", "down", *DISRUPTIONS) == turns
+        bench.assert_converged(control=[1, 2, 3], work=[1, 2, 3])
+
+    def test_an_upgrade_goes_node_by_node(self, bench):
+        events = bench.edit({"cluster.talos.version": "1.13.9"})
+        assert order(events, *DISRUPTIONS) == [f"{node} upgrade" for node in CONTROL_PLANES + WORKERS]
+        assert order(events, "vip key left behind") == []
+        assert {vm.guest.disk.load("system")["version"] for vm in bench.pve.vms.values()} == {"1.13.9"}
+        bench.assert_converged(control=[1, 2, 3], work=[1, 2, 3])
+
+    def test_scaling_in_works_behind_the_firewall(self, bench):
+        events = bench.edit({"pools.control.count": 1, "pools.work.count": 1})
+        assert order(events, *DISRUPTIONS) == [
+            f"{node} reset" for node in ("control-3", "control-2", "work-3", "work-2")
+        ]
+        bench.assert_converged(control=[1], work=[1])
+        bench.project.kubewright("status", "--strict")
 
 
 def test_no_secret_is_in_the_log_or_the_state(bench):
@@ -100,6 +146,7 @@ def test_destroy_needs_no_cluster_and_leaves_only_images_and_the_csi_drivers_dis
 
 @pytest.mark.slow
 def test_a_second_up_downloads_nothing(bench):
+    bench.set({"cluster.talos.version": "1.12.11", "pools.control.count": 3, "pools.work.count": 2})
     bench.project.up()
     assert len(bench.pve.downloads) == 3
     bench.assert_converged(control=[1, 2, 3], work=[1, 2])
