@@ -321,9 +321,7 @@ class Api:
         self._require_quorum()
         names = [name for name, address in self.world.members.items() if address == server]
         shared = (self.world.plan.network.vip, self.world.plan.endpoint)
-        if server not in shared and not any(
-            map(self.world.up_and_member, names)
-        ):
+        if server not in shared and not any(map(self.world.up_and_member, names)):
             raise Unavailable(f"{server} is down")
 
     def nodes(self):
