@@ -8,21 +8,24 @@ import click
 from kubewright.model.errors import KubewrightError
 from kubewright.operations import stack_state
 from kubewright.operations.cli import options
-from kubewright.operations.kit.client_files import Kind, install
-from kubewright.operations.kit.files import own_folder
+from kubewright.operations.kit.client_files import Kind, install, make_current
+
+
+def _named(kind: Kind) -> list[Path]:
+    return [Path(each) for each in os.environ.get(kind.upper(), "").split(os.pathsep) if each]
 
 
 def _users_file(kind: Kind, default: str) -> Path:
     """Not the project's own file, which an activated shell names."""
-    named = (Path(each) for each in os.environ.get(kind.upper(), "").split(os.pathsep) if each)
-    return next((path for path in named if path.parent.name != ".kubewright"), Path(default).expanduser())
+    return next((path for path in _named(kind) if path.parent.name != ".kubewright"), Path(default).expanduser())
 
 
 def command_for(kind: Kind, default: str) -> click.Command:
     @click.command(
         help=f"""Write the cluster's {kind}, with mode 0600.
 
-        FILE defaults to .kubewright/STACK.{kind}, or with --merge to ${kind.upper()} or {default}. `-` prints it.
+        FILE defaults to .kubewright/STACK.{kind}, which an activated shell then uses, or with --merge to
+        ${kind.upper()} or {default}. `-` prints it.
         """
     )
     @click.argument("file", required=False, type=options.FILE)
@@ -36,8 +39,13 @@ def command_for(kind: Kind, default: str) -> click.Command:
         if file == Path("-"):
             click.echo(text, nl=False)
             return
-        path = file or (_users_file(kind, default) if merge else own_folder() / f"{name}.{kind}")
-        install(kind, text, path, merge, force or not (file or merge))
+        if not (file or merge):
+            click.echo(f"Wrote {make_current(kind, text, name)}")
+            return
+        path = file or _users_file(kind, default)
+        install(kind, text, path, merge, force)
         click.echo(f"{'Merged into' if merge else 'Wrote'} {path}")
+        if not file and _named(kind) and path not in _named(kind):
+            click.echo(f"This shell reads the project's own file until you run `unset {kind.upper()}`", err=True)
 
     return write

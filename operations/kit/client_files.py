@@ -7,7 +7,8 @@ from typing import Any, Literal
 import yaml
 
 from kubewright.model.errors import KubewrightError
-from kubewright.operations.kit.files import write_secret
+from kubewright.operations.kit.files import own_folder, write_secret
+from kubewright.tools.setup import cache
 
 Kind = Literal["kubeconfig", "talosconfig"]
 Document = dict[str, Any]
@@ -70,3 +71,16 @@ def install(kind: Kind, text: str, path: Path, merge: bool, force: bool) -> None
         if merge:
             text = yaml.safe_dump(found.document, sort_keys=False)
     write_secret(path, text)
+
+
+def make_current(kind: Kind, text: str, stack: str) -> Path:
+    """Writes the project's own file for a stack, and points the link that an activated shell names at it."""
+    here = Path.cwd()
+    project = next((folder for folder in (here, *here.parents) if any(folder.glob("Pulumi.y*ml"))), here)
+    folder = own_folder(project)
+    write_secret(path := folder / f"{stack}.{kind}", text)
+    try:
+        cache.link(folder / kind, path)
+    except OSError as error:
+        raise KubewrightError(f"{error.filename}: cannot be written ({error.strerror})") from None
+    return path

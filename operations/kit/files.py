@@ -7,9 +7,9 @@ from pathlib import Path
 from kubewright.model.errors import KubewrightError
 
 
-def own_folder() -> Path:
+def own_folder(project: Path = Path()) -> Path:
     """The project's folder for credentials, which git ignores."""
-    folder = Path(".kubewright").absolute()
+    folder = (project / ".kubewright").absolute()
     try:
         folder.mkdir(mode=0o700, exist_ok=True)
         (folder / ".gitignore").write_text("*\n")
