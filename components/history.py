@@ -2,11 +2,15 @@
 
 from typing import Any
 
+import pulumi
+from google.protobuf.struct_pb2 import Struct
 from pulumi import ComponentResource, ResourceOptions
 from pulumi.resource import StateMigrationArgs
+from pulumi.runtime import rpc, settings
+from pulumi.runtime.proto.resource_pb2 import ResourceInvokeRequest
 from pulumi.runtime.sync_await import _sync_await
 
-from kubewright.model.history import History, read_history
+from kubewright.model.history import History, read_history, verb_of
 
 
 class Remembering(ComponentResource):
@@ -24,5 +28,34 @@ class Remembering(ComponentResource):
             seen[:] = args.old_state
 
         super().__init__(kind, name, None, ResourceOptions.merge(opts, ResourceOptions(state_migrations=[look])))
-        _sync_await(self.urn.future())  # the engine calls back before it answers
-        self.history: History = read_history(seen)
+        urn = _sync_await(self.urn.future())  # the engine calls back before it answers
+        assert urn, "a registration that failed has raised"
+        # Silence means a new component, or else a refresh or destroy with --run-program, which migrate nothing.
+        self.history: History = read_history(seen or _from_the_store(urn))
+
+
+def _ask_engine(function: str, key: str) -> Any:
+    """Not the SDK's invoke, which would also look up each resource that any output in the stack refers to."""
+    arguments, monitor = Struct(), settings.get_monitor()
+    arguments[key] = f"{pulumi.get_organization()}/{pulumi.get_project()}/{pulumi.get_stack()}"
+    assert monitor, "a component was just registered with it"
+    answer = monitor.Invoke(ResourceInvokeRequest(tok=f"pulumi:pulumi:{function}", args=arguments))
+    return getattr(answer, "return")["outputs"]
+
+
+def _from_the_store(urn: str) -> list[dict[str, Any]]:
+    """A component's children, from the engine's own state store. That gives only outputs, which repeat the inputs."""
+    # The second call crashes the engine on a stack that was never deployed. A refresh or destroy takes no input
+    # from the program, so a stack without outputs has nothing that a wrong Plan could spoil.
+    if not _ask_engine("readStackOutputs", "name"):
+        return []
+    stored = _ask_engine("readStackResourceOutputs", "stackName")
+    kind, _, name = urn.rpartition("::")
+    children = []
+    for child, found in stored.items():
+        if child.startswith(f"{kind}$"):
+            outputs, _ = rpc.deserialize_properties_unwrap_secrets(found["outputs"])
+            children.append({"urn": child, "type": found["type"], "inputs": outputs, "outputs": outputs})
+    # It gives no parents either, so only their names tell our steps from another cluster's.
+    steps = [each for each in children if each["urn"].endswith(f"::{name}-{verb_of(each)}")]
+    return steps and steps + [each for each in children if not verb_of(each)]

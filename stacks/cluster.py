@@ -60,9 +60,10 @@ class Cluster(Remembering):
         addons = self._addons(name, identity, backend, secret_values="kubewright:addons" in secret_keys)
         pools: dict[str, VmPool] = {}
         incarnations: dict[str, Output[str]] = {}
+        members = self._members()
         for pool in dict.fromkeys(node.pool for node in plan.nodes):
             nodes = [node for node in plan.nodes if node.pool == pool and node.name not in intent.taken_out]
-            pools[pool] = VmPool(f"{name}-{pool}", nodes, backend, job, prepare, child)
+            pools[pool] = VmPool(f"{name}-{pool}", nodes, backend, job, prepare, child, members)
             incarnations |= pools[pool].incarnations
         if intent.taken_out:
             take_out = steps.step("take-out", steps.job(incarnations), [prepare])
@@ -84,6 +85,12 @@ class Cluster(Remembering):
         self.endpoint = plan.endpoint
         self.nodes = [node_summary(node) for node in plan.nodes]
         self.register_outputs({})
+
+    def _members(self) -> set[str]:
+        if not self.history.established or self.plan.distribution == "none":
+            return set()
+        births = {name: machine.mark.birth for name, machine in self.history.machines.items()}
+        return {node.name for node in self.plan.nodes if births.get(node.name) == node.birth}
 
     def _announce(self, intent: Intent) -> None:
         if intent.run is self.history.intent:

@@ -99,11 +99,11 @@ def record(name, target):
         for resource in state["deployment"]["resources"]:
             for key in ("sourcePosition", "stackTrace"):  # paths of the recording machine
                 resource.pop(key, None)
-        text = json.dumps(state).replace(str(folder), "/srv")  # libvirt names a volume by its path
+        text = json.dumps(state)
         for own in (Path.home(), Path(__file__).parents[2], tempfile.gettempdir()):
             assert not (found := re.findall(f".{{40}}{re.escape(str(own))}/.{{40}}", text)), found
         stack_file = yaml.safe_dump({"config": project.config}).encode()
-        backup_file.write(backup_file.Backup(datetime.now(UTC), json.loads(text), stack_file, None), path, PASSPHRASE)
+        backup_file.write(backup_file.Backup(datetime.now(UTC), state, stack_file, None), path, PASSPHRASE)
         if "csi" in project.config.get("addons", {}):  # whose values hold a digest of this file
             (target / name).mkdir()
             shutil.copy(project.folder / project.config["proxmox"]["caFile"], target / name)
