@@ -17,6 +17,7 @@ from kubewright.model.run import Credentials
 from kubewright.operations.machines.proxmox import hardware, images, seeds
 from kubewright.operations.machines.proxmox.api import CA_VARIABLE, Api, token_from
 from kubewright.operations.machines.proxmox.deed import Deed
+from kubewright.operations.machines.proxmox.vms import Vms
 
 
 def _camel(name: str) -> str:
@@ -32,6 +33,10 @@ IGNORED = [
     for name in inspect.signature(pve.VmLegacyArgs).parameters
     if name not in ("__self__", "smbios", "started")
 ]
+# Outputs that the provider plans anew whenever it thinks that the cards differ, ignored or not.
+IGNORED += ["ipv4Addresses", "ipv6Addresses", "networkInterfaceNames"]
+# People set these, and any difference in `smbios` replaces the VM.
+IGNORED += [f"smbios.{field}" for field in ("manufacturer", "product", "serial", "sku")]
 
 
 class ProxmoxBackend(Backend):
@@ -55,14 +60,15 @@ class ProxmoxBackend(Backend):
             opts=opts.merge(ResourceOptions(env_var_mappings={CA_VARIABLE: "SSL_CERT_FILE"})),
         )
         self._by_host: dict[str, list[Resource]] = defaultdict(list)
-        self._seeding = ResourceHookBinding()
+        self._hooks = ResourceHookBinding(before_update=[ResourceHook(f"{plan.name}-start-vm", self._start)])
         if plan.distribution != "talos":
             discard = ResourceHook(f"{plan.name}-discard-seed", self._discard_seed)
-            self._seeding = ResourceHookBinding(
+            seeding = ResourceHookBinding(
                 before_create=[ResourceHook(f"{plan.name}-upload-seed", self._upload_seed)],
                 after_create=[discard],
                 after_update=[discard],  # which is how a create that failed to power on is finished
             )
+            self._hooks = ResourceHookBinding.merge(self._hooks, seeding)
 
     @cached_property
     def api(self) -> Api:
@@ -77,7 +83,7 @@ class ProxmoxBackend(Backend):
         own = ResourceOptions(
             provider=self.provider,
             depends_on=[earlier[-width]] if len(earlier) >= width else [],
-            hooks=ResourceHookBinding.merge(claim, self._seeding),
+            hooks=ResourceHookBinding.merge(claim, self._hooks),
             ignore_changes=IGNORED,
             replace_on_changes=["smbios"],
             delete_before_replace=True,  # otherwise the new VM adopts the old one, which is then deleted
@@ -206,6 +212,12 @@ class ProxmoxBackend(Backend):
             ip_configs=[pve.VmLegacyInitializationIpConfigArgs(ipv4=ipv4, ipv6=ipv6 if node.address6 else None)],
             dns=dns if network.dns or network.domain else None,
         )
+
+    async def _start(self, args: ResourceHookArgs) -> None:
+        """After a create that failed to power on, the provider would try the same config for ever."""
+        node, owner = self.plan.node(args.name), await self.cluster_id.future()
+        assert node and owner
+        await in_thread(Vms(self.api, self.plan, owner).start, node)
 
     async def _upload_seed(self, args: ResourceHookArgs) -> None:
         node, identity = self.plan.node(args.name), await self.identity.future()

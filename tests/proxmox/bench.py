@@ -1,6 +1,5 @@
 """The Proxmox back end by itself: real Pulumi and its plugin, but no steps, and VMs in which nothing runs."""
 
-import asyncio
 import base64
 import copy
 import json
@@ -98,6 +97,7 @@ def apply(project, *flags, check=True):
 
 def main():
     from kubewright.components.machines.proxmox import ProxmoxBackend
+    from kubewright.components.threads import in_thread
 
     texts = json.loads(os.environ["PULUMI_CONFIG"])
     job = job_for(texts, texts.get("kubewright:proxmoxToken"))
@@ -110,7 +110,7 @@ def main():
         if not steps.occupant(node) and not steps.has_image(node):
             steps.fetch_image(node)
 
-    hook = pulumi.ResourceHook("claim", lambda args: asyncio.to_thread(claim, job.plan.node(args.name)))
+    hook = pulumi.ResourceHook("claim", lambda args: in_thread(claim, job.plan.node(args.name)))
     hooks = pulumi.ResourceHookBinding(before_create=[hook])
     pulumi.export("incarnations", {node.name: backend.machine(node, hooks, backend.opts) for node in job.plan.nodes})
     if job.plan.addons.csi:

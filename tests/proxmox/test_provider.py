@@ -87,6 +87,8 @@ def test_only_a_new_mark_makes_the_provider_touch_a_vm(pve, tmp_path):
     project.config = edited(project.config, edits)
     slot = pve.attach_csi_disk("lab-work-1")
     pve.edit("lab-work-2", description="Do not reboot on Fridays", tags="mine", net1="virtio,bridge=vmbr1")
+    by_hand = "".join(f",{key}=eA==" for key in ("serial", "sku", "product", "manufacturer"))
+    pve.edit("lab-work-2", smbios1=pve.vm("lab-work-2").config["smbios1"] + by_hand)
     pve.migrate("lab-control-1", "pve3")
     project.assert_no_changes()
     assert len(pve.requests) == mark[1], "a plain preview called the API"
@@ -188,9 +190,9 @@ def test_the_up_after_a_failed_create_finishes_and_leaves_no_host_key(pve, tmp_p
     pve.failing["qmcreate"] = "can't lock file '/var/lock/pve-manager/pve-storage-local-zfs' - got timeout"
     assert "got timeout" in apply(project, check=False).stdout
 
-    pve.failing = {"qmstart": "QEMU exited with code 1"}
+    pve.failing, pve.hosts["pve1"].too_new = {}, ("x86-64-v2-AES",)
     assert "QEMU exited" in apply(project, check=False).stdout
-    pve.failing = {}
+    project.set("proxmox.vm.cpuType", "host")
     apply(project)
     assert not [volume for volume in pve.volumes() if "seed" in volume]
     (boot,) = pve.vm("lab-control-1").guest.boots

@@ -1,7 +1,8 @@
 """VmLegacy, with the habits of bpg's provider 0.111 that a program has to guard against.
 
-It adopts a VM whose id is taken, finds a VM by id alone, never stops showing a diff for `disks[n].speed`, detaches
-undeclared disks when `disks` changes, starts a stopped VM at any update, and reboots unless told not to.
+It adopts a VM whose id is taken, finds a VM by id alone, never stops showing a diff for `disks[n].speed` and for what
+the guest agent reports, resets SMBIOS fields that it was not given, detaches undeclared disks when `disks` changes,
+starts a stopped VM at any update, and reboots unless told not to.
 """
 
 import base64
@@ -35,7 +36,9 @@ _BLOCKS = {
     "startup": "order",
 }
 _OTHERS = "nodeName vmId tags bootOrders started rebootAfterUpdate stopOnDestroy deleteUnreferencedDisksOnDestroy"
-_UPDATABLE = {"name", "description", "tags", "cpu", "memory", "disks", "started", "smbios"}
+_FROM_AGENT = ("ipv4Addresses", "ipv6Addresses", "networkInterfaceNames")
+_SMBIOS = ("family", "manufacturer", "product", "serial", "sku", "version")  # each is empty by default
+_UPDATABLE = {"name", "description", "tags", "cpu", "memory", "disks", "started", "smbios", *_FROM_AGENT}
 
 
 def _joined(**options: object) -> str:
@@ -134,11 +137,13 @@ class Vm(Resource):
         paths: dict[str, list[str]] = {}
         for key in sorted(self.inputs - set(call.ignore_changes)):
             new = call.news.get(key)
+            if key == "smbios" and isinstance(new, dict):
+                new = {name: "" for name in _SMBIOS if name in call.state.get(key, {})} | new
             paths[key] = list(differences(_declared(call.state.get(key), new), new, key))
         if "disks" in paths:
-            speeds = (f"disks[{number}].speed" for number in range(len(call.news.get("disks", ()))))
-            paths["disks"] += [path for path in speeds if path not in call.ignore_changes]
-        changed = [path for found in paths.values() for path in found]
+            paths["disks"] += [f"disks[{number}].speed" for number in range(len(call.news.get("disks", ())))]
+        paths |= {key: [key] for key in _FROM_AGENT if key in call.state}
+        changed = [path for found in paths.values() for path in found if path not in call.ignore_changes]
         fixed = (*self.replaces, "efiDisk.type", "initialization.type")
         return Diff(changed, [path for path in changed if path in fixed], delete_before_replace=True)
 
@@ -179,6 +184,7 @@ class Vm(Resource):
         path = f"/nodes/{call.state['nodeName']}/qemu/{call.id}"
         now, wanted = request(call, "GET", f"{path}/config"), _config(call.news)
         keys = {"cpu": ("cores", "sockets", "cpu"), "smbios": ("smbios1",), "disks": (), "started": ()}
+        keys |= dict.fromkeys(_FROM_AGENT, ())
         values = {key: wanted[key] for name in changed for key in keys.get(name, (name,))}
         values["name"] = (call.news if "name" in changed else call.state)["name"]
         if "disks" in changed:
@@ -215,6 +221,7 @@ class Vm(Resource):
         smbios = _options(config.get("smbios1", ""))
         sizes = {key: _options(value).get("size", "") for key, value in config.items()}
         return known | {
+            **{key: [] for key in _FROM_AGENT},
             "nodeName": host,
             "name": config.get("name", ""),
             "description": config.get("description", "").strip(),
@@ -222,7 +229,7 @@ class Vm(Resource):
             "started": request(call, "GET", f"/nodes/{host}/qemu/{vm_id}/status/current")["status"] == "running",
             "cpu": known.get("cpu", {}) | {"cores": config.get("cores", 1)},
             "memory": known.get("memory", {}) | {"dedicated": int(config.get("memory", 512))},
-            "smbios": {key: base64.b64decode(smbios.get(key, "")).decode() for key in ("family", "version")}
+            "smbios": {key: base64.b64decode(smbios.get(key, "")).decode() for key in _SMBIOS}
             | {"uuid": smbios.get("uuid", "")},
             "disks": [
                 disk | ({"size": int(size[:-1])} if size.endswith("G") else {})

@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from kubewright.model.errors import KubewrightError
+from kubewright.model.history import plain
 from kubewright.model.identity import Mark
 from kubewright.model.load import parse
 from kubewright.model.plan import Frozen, Proxmox
@@ -86,7 +87,8 @@ def _credentials(deed: Deed) -> Iterator[Credentials]:
 def _is_in_state(deed: Deed, mark: Mark) -> bool:
     for stack, _ in _stacks(deed):
         with suppress(KubewrightError):
-            if mark in [machine.mark for machine in stack_state.history(stack).machines.values()]:
+            stored = stack_state.resources(stack_state.export(stack))
+            if any(plain(one.get("inputs", {}).get("smbios", {})).get("family") == str(mark) for one in stored):
                 return True
     return False
 
