@@ -137,6 +137,18 @@ def test_an_mtu_that_the_vms_already_have_does_not_block(pve):
     assert [line[:17] for line in check(steps, creating=[new])] == ["network.mtu: 9000"]
 
 
+def test_a_successor_is_checked_on_the_host_where_it_will_be_made(pve):
+    before = edited(LINUX, {"proxmox.hosts": ["pve1"], "pools.work.count": 1})
+    for name in ("lab-control-1", "lab-work-1"):
+        plant(pve, before, name)
+    moved = {"proxmox.hosts": ["pve1", "pve2"], "pools.work.hosts": ["pve2"], "pools.work.datastore": "tank"}
+    steps = hypervisor(pve, edited(before, moved), rebuilding=hypervisor(pve, before).plan.workers)
+    pve.hosts["pve2"].bridges = ()
+    assert [line[:20] for line in check(steps, creating=[])] == ["pve2 has no storage ", "pve2 has no bridge v"]
+    pve.hosts["pve2"].online = False
+    assert check(steps, creating=[]) == ["the host pve2 is offline; bring it back online"]
+
+
 def test_a_given_csi_token_is_tried(pve):
     def found(token, **run):
         job = hypervisor(pve, edited(LINUX, CSI | {"network.cni": "cilium"}), **run).job

@@ -47,7 +47,7 @@ class Preflight:
     def __init__(self, api: Api, job: Job, creating: Sequence[Node]) -> None:
         self.api, self.job, self.plan, self.settings = api, job, job.plan, api.settings
         self.creating = creating
-        self.new = {node.name for node in creating}
+        self.new = {node.name for node in (*creating, *job.run.rebuilding)}  # a VM will be made for each
         self.cluster = {row["node"]: row for row in api.get("/nodes")}
         self.online = {name for name, row in self.cluster.items() if row["status"] == "online"}
         self.guests = guests.index(api)
@@ -90,8 +90,12 @@ class Preflight:
         bridges = obstacles.bridges_of(self.api, name)
         store = storages.get(self.settings.image_datastore, {})
         usable = store.get("active") and "import" in store.get("content", "").split(",")
-        files = set(images.Store(self.api, name).files()) if usable and self.creating else set()
+        files = set(images.Store(self.api, name).files()) if usable and self.new else set()
         return Host(name, self.placed[name], storages, bridges, files)
+
+    def _guest(self, node: Node, host: Host) -> guests.Guest | None:
+        guest = self.guests.get(node.vm_id or 0)
+        return guest if guest and guest.host == host.name else None
 
     def _lacking_image(self, hosts: Sequence[Host]) -> list[Node]:
         return [
@@ -144,7 +148,7 @@ class Preflight:
 
     def _hosts(self) -> Iterator[Finding]:
         # Pulumi cannot make or delete a VM on a host that is down. Other work can go on without it.
-        busy = {node.host for node in self.creating}
+        busy = {node.host for node in self.plan.nodes if node.name in self.new}
         leaving = (*self.job.run.departing, *self.job.run.rebuilding)
         busy |= {self.guests[node.vm_id].host for node in leaving if node.vm_id in self.guests}
         for name in sorted({*self.placed, *map(str, busy)} - self.online):
@@ -181,11 +185,10 @@ class Preflight:
     def _cards(self, host: Host) -> Iterator[Finding]:
         @cache
         def configs() -> list[Config]:
-            there = [self.guests.get(node.vm_id or 0) for node in host.nodes if node.name not in self.new]
-            return [config for guest in there if guest and (config := guests.config_of(self.api, guest))]
+            there = [guest for node in host.nodes if (guest := self._guest(node, host))]
+            return [config for guest in there if (config := guests.config_of(self.api, guest))]
 
-        rebuilt = {node.name for node in self.job.run.rebuilding}
-        starting = any(node.name in self.new | rebuilt for node in host.nodes)
+        starting = any(node.name in self.new for node in host.nodes)
         yield from obstacles.of_cards(self.plan, host.name, host.nodes, host.bridges, configs, starting)
 
     def _memory(self, host: Host) -> Iterator[Finding]:
@@ -196,7 +199,7 @@ class Preflight:
             return
         more = 0
         for node in host.nodes:
-            guest = self.guests.get(node.vm_id or 0)
+            guest = self._guest(node, host)
             more += (node.memory_mib << 20) - (guest.memory if guest and guest.status == "running" else 0)
             if node.cpu > row["maxcpu"]:
                 problem = f"pools.{node.pool}.cpu is {node.cpu}, and {host.name} has {row['maxcpu']}"
@@ -215,7 +218,7 @@ class Preflight:
         for host in hosts:
             for node in host.nodes:
                 row = host.storages.get(str(node.datastore))
-                if node.name in self.new and row and row.get("active"):
+                if node in self.creating and row and row.get("active"):  # a rebuild first frees its old disks
                     label = row["storage"] if row.get("shared") else f"{row['storage']} on {host.name}"
                     wanted[label] += (node.disk_gib + sum(disk.size_gib for disk in node.disks)) * GIB
                     rows[label] = row
