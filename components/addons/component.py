@@ -145,8 +145,10 @@ class Addons(pulumi.ComponentResource):
         needs = f"`kubectl -n {chart.namespace} logs deployment/volcano-admission`"
         for queue in volcano.queues(chart):
             opts = self._installer.once_accepted("queues", queue, needs, self._plan.rollout.timeout)
-            kept = ResourceOptions(retain_on_delete=queue["metadata"]["name"] in volcano.BUILT_IN_QUEUES)
-            resources.append(self._installer.apply(queue, [release], opts.merge(kept)))
+            built_in = queue["metadata"]["name"] in volcano.BUILT_IN_QUEUES
+            # A release that moves to another namespace takes its CRDs along, and with them every queue.
+            own = ResourceOptions(retain_on_delete=built_in, replace_with=[release])
+            resources.append(self._installer.apply(queue, [release], opts.merge(own)))
         return resources
 
     def _charts(self, after: Sequence[Resource]) -> list[Resource]:

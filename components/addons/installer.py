@@ -110,6 +110,7 @@ class Installer:
     ) -> Resource:
         def recover(api: preconditions.Api, args: ResourceHookArgs) -> None:
             preconditions.forget_unfinished(api, name, chart.namespace, creating=not args.old_inputs)
+            preconditions.wait_until_uninstalled(api, name, HELM_TIMEOUT)
 
         # The SDK strips nulls from `values`, but not from a file.
         removed = nulls(chart.values)

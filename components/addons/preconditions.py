@@ -9,9 +9,11 @@ import yaml
 
 from kubewright.components.addons.values import Values
 from kubewright.model.errors import KubewrightError
+from kubewright.model.words import some
 from kubewright.operations.https import Client, Refused, Unavailable, mutual_tls
 
 MARK = "Installed by Kubewright"  # a release's description starts with this
+_RELEASE_NAME = "meta.helm.sh/release-name"
 
 
 class Api:
@@ -48,6 +50,23 @@ def wait_until_accepted(api: Api, plural: str, manifest: Values, needs: str, tim
             raise KubewrightError(
                 f"{manifest['kind']} {name} was not accepted within {timeout:g} s: {reason}. "
                 f"Check {needs}, then run `pulumi up` again; rollout.timeout sets the wait"
+            )
+        time.sleep(1)
+
+
+def wait_until_uninstalled(api: Api, release: str, timeout: float) -> None:
+    """An uninstall returns while its CRDs are still going, and Helm refuses to install over those."""
+    path = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions?labelSelector=app.kubernetes.io/managed-by=Helm"
+    deadline = time.monotonic() + timeout
+    while going := [
+        metadata["name"]
+        for metadata in (item["metadata"] for item in api.request("GET", path)["items"])
+        if "deletionTimestamp" in metadata and metadata.get("annotations", {}).get(_RELEASE_NAME) == release
+    ]:
+        if time.monotonic() > deadline:
+            raise KubewrightError(
+                f"the CRDs {some(going)} of the release {release} are still being deleted after {timeout:g} s. "
+                "Remove the finalizers of their objects, then run `pulumi up` again"
             )
         time.sleep(1)
 

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
+import yaml
 
 from tests.addons import charts, cilium_operator, plans, webhook
 from tests.addons.bench import POD_SECURITY, Bench, names
@@ -102,6 +103,17 @@ def test_an_edit_lands_and_queues_wait_for_the_webhook_whose_certificate_the_api
     assert bench.get("configmap", "cilium-config")["data"]["debug"] == "true"
     assert bench.get("daemonset", "cilium")["spec"]["template"]["metadata"]["annotations"] != before
     assert not bench.get("job.batch", "volcano-admission-init", "volcano-system")
+
+
+def test_the_stacks_queues_come_back_after_volcano_moves(bench):
+    bench.edit("addons.volcano.namespace", "batch")
+    with webhook.volcano_admission(bench, "volcano-system"), bench.start_up() as run:
+        run.wait_for_output(r"lab-volcano created replacement")
+        with webhook.volcano_admission(bench, "batch"):
+            assert run.wait() == 0, run.output
+    assert bench.get("queue", "team")["spec"]["capability"] == {"cpu": "8"}
+    assert bench.get("queue", "default")["spec"]["weight"] == 2
+    assert not bench.get("jobs.batch.volcano.sh", yaml.safe_load(GANG_JOB.read_text())["metadata"]["name"], "default")
 
 
 def test_previews_are_empty_and_destroy_needs_no_api(bench):
