@@ -124,7 +124,7 @@ def test_only_a_new_mark_makes_the_provider_touch_a_vm(pve, tmp_path):
 
 
 def test_every_field_that_needs_a_new_vm_gives_one_old_one_first(pve, tmp_path):
-    pve.mappings["gpu"] = ["pve1"]
+    pve.mappings["gpu"], pve.hosts["pve1"].mtus["vmbr1"] = ["pve1"], 9000
     changes = {
         "vm": {"firstVmId": 950},
         "host": {"hosts": ["pve2"]},
