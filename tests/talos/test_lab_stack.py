@@ -116,9 +116,9 @@ class TestDayTwo:
 
     def test_scaling_in_works_behind_the_firewall(self, bench):
         events = bench.edit({"pools.control.count": 1, "pools.work.count": 1})
-        assert order(events, *DISRUPTIONS) == [
-            f"{node} reset" for node in ("control-3", "control-2", "work-3", "work-2")
-        ]
+        gone, calls = ["control-3", "control-2", "work-3", "work-2"], order(events, *DISRUPTIONS)
+        assert calls[:4] == [f"{node} reset" for node in gone]
+        assert sorted(calls[4:]) == sorted(f"{node} power off" for node in gone)
         bench.assert_converged(control=[1], work=[1])
         bench.project.kubewright("status", "--strict")
 

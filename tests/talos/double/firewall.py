@@ -11,7 +11,8 @@ def enforce(machine):
     if not (rules or blocks or marker.exists()):
         return
     marker.touch()
-    lines = ["-i lo -j ACCEPT", "-m conntrack --ctstate ESTABLISHED,RELATED -j ACCEPT", "-p icmp -j ACCEPT"]
+    # Open connections stay. Not by conntrack, which would start only now and so cut etcd's streams to its peers.
+    lines = ["-i lo -j ACCEPT", "-p tcp ! --syn -j ACCEPT", "-p icmp -j ACCEPT"]
     closed = []
     for rule in rules:
         selector = rule["portSelector"]
