@@ -19,6 +19,7 @@ class Steps:
     def __init__(self, name: str, run: str, identity: Output[Identity], credentials: Credentials, parent: Resource):
         self._name, self._run, self._identity, self._credentials = name, run, identity, credentials
         self._parent = parent
+        self._rollout: list[Resource] = []
 
     def job(self, incarnations: Mapping[str, Output[str]]) -> Output[str]:
         def text(values: list[Any]) -> str:
@@ -40,7 +41,10 @@ class Steps:
 
     def step(self, verb: str, job: Output[str], after: Sequence[Resource]) -> local.Command:
         # STEP_COMMAND begins with `exec`; otherwise Ctrl-C ends the shell and leaves the step rolling nodes.
-        return self._command(verb, STEP_COMMAND + verb, job, after)
+        step = self._command(verb, STEP_COMMAND + verb, job, after)
+        if verb == "rollout":
+            self._rollout = [step]
+        return step
 
     def _command(self, verb: str, command: str, stdin: Output[str], after: Sequence[Resource]) -> local.Command:
         return local.Command(
@@ -48,7 +52,8 @@ class Steps:
             create=command,
             stdin=stdin,
             add_previous_output_in_env=False,
-            opts=ResourceOptions(parent=self._parent, depends_on=list(after)),
+            # `pulumi up --replace` of the rollout corrects drift, and that takes the steps after it too.
+            opts=ResourceOptions(parent=self._parent, depends_on=list(after), replace_with=self._rollout or None),
         )
 
     def guard(self, plan: Plan, node: Node, incarnation: Output[str], bootstrap: Resource) -> Resource:
