@@ -29,7 +29,10 @@ def decide(plan: Plan, history: History, today: date, supplied_identity: str | N
     last, standing = history.intent, history.standing
     if last and history.machines and last.supplied_identity != supplied_identity:
         raise ConfigError(["identity: cannot be added, changed or removed while machines exist; put it back as it was"])
-    if standing and history.established and (refused := refusals(standing, plan)):
+    # A restore brings back a cluster that ran, whatever a new one would be refused.
+    restoring = bool(last and last.restoring and not history.finished)
+    running = standing if history.established else None
+    if (running or not restoring) and (refused := refusals(running, plan)):
         raise ConfigError(refused)
 
     before = {node.name: node for node in standing.nodes} if standing else {}
@@ -56,7 +59,7 @@ def decide(plan: Plan, history: History, today: date, supplied_identity: str | N
         disrupting=tuple(c.node for c in consequences if c.node and c.action in ("restart", "upgrade")),
         renew_before=last.renew_before if last and not renewing else today + _FRESH,
         supplied_identity=supplied_identity,
-        restoring=bool(last and last.restoring and not history.finished),
+        restoring=restoring,
     )
     notes = [f"{name}: its machine is gone, and is made again" for name in creating if name in before]
     notes += [f"{name}: powered off, and is started" for name in stopped]

@@ -6,6 +6,7 @@ import click
 
 from kubewright.model.errors import ConfigError
 from kubewright.model.load import SealedConfigError, parse, warnings
+from kubewright.model.refusals import refusals
 from kubewright.operations.cli import options
 from kubewright.operations.stack_files import blaming, name_for, read_config
 
@@ -22,6 +23,8 @@ def command(files: tuple[Path, ...]) -> None:
         try:
             with blaming(file):
                 plan = parse(read_config(file), name_for(file))
+                if refused := refusals(None, plan):
+                    raise ConfigError(refused)
         except SealedConfigError as error:
             for problem in error.problems:
                 click.echo(f"warning: {problem}", err=True)

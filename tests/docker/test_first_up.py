@@ -98,8 +98,7 @@ def test_status_tells_drift_from_ill_health_and_a_forced_rollout_corrects_it_and
 
 def test_a_failed_rollout_of_one_replica_and_a_dead_network_agent_are_seen(project):
     """Real controllers and kubelets, on a release that has Cilium's name and none of its pods."""
-    state = json.loads(project.pulumi("stack", "export", "--show-secrets").stdout)
-    live = Live(read_history(state["deployment"]["resources"]).job)
+    live = Live(read_history(project.resources()).job)
     live.plan = live.plan.model_copy(update={"addons": Addons(cilium=Cilium(chart="cilium", namespace="default"))})
     names = ["dev-work-1", "dev-work-2"]
     assert set(cni_faults(live, names)) == set(names)

@@ -112,6 +112,10 @@ class Project:
     def outputs(self):
         return json.loads(self._quietly("stack", "output", "--json", "--show-secrets"))
 
+    def resources(self):
+        """With their secrets, which stay out of the log."""
+        return json.loads(self._quietly("stack", "export", "--show-secrets"))["deployment"]["resources"]
+
     def state_text(self):
         """Every file of the state store as it lies on disk, history and backups included."""
         files = sorted(path for path in self.state.rglob("*") if path.is_file())

@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from datetime import date
 from pathlib import Path
 
 import jsonschema
@@ -10,6 +11,7 @@ from click.testing import CliRunner
 
 from kubewright.model.errors import ConfigError
 from kubewright.model.history import History
+from kubewright.model.intent import decide
 from kubewright.model.load import read_stack_file
 from kubewright.model.reference import reference
 from kubewright.model.run import Run
@@ -17,7 +19,7 @@ from kubewright.model.schema import config_schema, stack_schema
 from kubewright.operations import stack_state
 from kubewright.operations.cli import plan as plan_command
 from kubewright.operations.cli import validate
-from tests.model.samples import EXAMPLES, GONE, ROOT, config, plan
+from tests.model.samples import EXAMPLES, GONE, KUBE_PROXY, ROOT, config, plan
 
 
 def kubewright(*arguments):
@@ -149,3 +151,11 @@ def test_the_schema_accepts_the_examples_and_catches_slips():
     editor.validate({"config": config(short | {"proxmoxToken": secure, "rollout.gate": secure})})
     for slip in ({"pools.work.memroy": "1Gi"}, {"pools.work.memory": 4}, {"docker": {}}, {"pool": {}}):
         assert not editor.is_valid({"config": config(slip)}), slip
+
+
+def test_a_new_cluster_with_load_balancers_and_kube_proxy_is_refused_by_validate_and_by_preview(write):
+    edits = KUBE_PROXY | {"network.loadBalancers": ["192.0.2.200-192.0.2.220"]}
+    done = invoke(validate, write("Pulumi.lab.yaml", edits))
+    assert "kubeProxyReplacement" in str(done.exception)
+    with pytest.raises(ConfigError, match="kubeProxyReplacement"):
+        decide(plan(edits), History(), date(2030, 1, 1))

@@ -96,6 +96,11 @@ def test_cilium_takes_the_place_of_the_cni_kube_proxy_and_dns_forwarding():
     assert config.machine["features"]["kubePrism"] == {"enabled": True, "port": 7445}
 
 
+def test_kube_proxy_stays_where_cilium_does_not_replace_it():
+    edits = {"addons": {"cilium": {"values": {"kubeProxyReplacement": False}}}}
+    assert not control(edits).cluster["proxy"].get("disabled")
+
+
 def test_the_users_own_cni_keeps_kube_proxy():
     cluster = control({"network.cni": "none"}).cluster
     assert cluster["network"]["cni"] == {"name": "none"}

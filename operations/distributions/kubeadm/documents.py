@@ -45,16 +45,9 @@ def api_names(plan: Plan, node: Node) -> list[str]:
     return list(dict.fromkeys(name for name in names if name))
 
 
-def has_kube_proxy(plan: Plan) -> bool:
-    cilium = plan.addons.cilium
-    if plan.network.cni != "cilium":
-        return True
-    return cilium is not None and cilium.values.get("kubeProxyReplacement") in (False, "false")
-
-
 def init(plan: Plan, node: Node, etcd_tag: str, restoring: bool = False) -> str:
     own = _init(plan, node, restoring)
-    return _dump(own, _cluster(plan, node, etcd_tag), _kubelet(), *([_proxy(plan)] if has_kube_proxy(plan) else []))
+    return _dump(own, _cluster(plan, node, etcd_tag), _kubelet(), *([_proxy(plan)] if plan.has_kube_proxy else []))
 
 
 def certificates(plan: Plan, node: Node) -> str:
@@ -156,7 +149,7 @@ def _cluster(plan: Plan, node: Node, etcd_tag: str) -> Document:
         "apiServer": {"extraArgs": _arguments(api_server)},
         "controllerManager": {"extraArgs": _arguments(masks)},
         "etcd": {"local": etcd},
-        "proxy": {"disabled": not has_kube_proxy(plan)},
+        "proxy": {"disabled": not plan.has_kube_proxy},
     }
 
 

@@ -112,7 +112,7 @@ def _cluster(plan: Plan, node: Node) -> Document:
         "apiServer": {"certSANs": list(dict.fromkeys(names))},
         "controllerManager": {"extraArgs": {f"node-cidr-mask-size-ipv{each}": str(masks[each]) for each in families}},
         "etcd": {"advertisedSubnets": [str(ip_network(node.address))]},
-        "proxy": {"disabled": network.cni == "cilium"},
+        "proxy": {"disabled": not plan.has_kube_proxy},
     }
 
 
