@@ -107,7 +107,9 @@ def main():
     steps = Proxmox(job)
 
     def claim(node):
-        if not steps.occupant(node) and not steps.has_image(node):
+        if (leftover := steps.occupant(node)) and not leftover.running:  # one that runs stands for a member
+            steps.remove(leftover)
+        if not steps.has_image(node):
             steps.fetch_image(node)
 
     hook = pulumi.ResourceHook("claim", lambda args: in_thread(claim, job.plan.node(args.name)))
