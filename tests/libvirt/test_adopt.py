@@ -15,6 +15,11 @@ def test_adoption_takes_the_backups_machines_as_they_run_and_refuses_newer_ones(
     before = host.virsh("domid", "lab-work-1"), host.volumes()
 
     project.lose_state()
+    said = project.up("--skip-preview", check=False).stdout
+    assert "lab-work-1 on local: made by Kubewright" in said
+    assert "kubewright adopt" in said
+    assert "remove it" not in said
+    assert "choose another subnet" not in said
     assert "The preview is empty" in project.kubewright("adopt", "first.backup").stdout
     project.assert_no_changes(refresh=True)
     assert (host.virsh("domid", "lab-work-1"), host.volumes()) == before

@@ -84,7 +84,7 @@ def test_neither_a_stranger_nor_a_clone_of_ours_is_taken_for_a_node(host, image)
 
     assert libvirt.inventory() == {}
     for action in (libvirt.occupant, libvirt.restart, libvirt.update):
-        with pytest.raises(KubewrightError, match="is not this cluster's"):
+        with pytest.raises(KubewrightError, match="if the state was lost, delete nothing and run `kubewright adopt"):
             action(node)
 
 

@@ -7,6 +7,8 @@ from typing import Any
 from kubewright.model.errors import KubewrightError
 from kubewright.model.identity import Mark
 from kubewright.model.plan import Node
+from kubewright.model.words import some
+from kubewright.operations.machines import strangers
 from kubewright.operations.machines.base import Hypervisor, Machine
 from kubewright.operations.machines.docker import engine
 from kubewright.operations.machines.docker.engine import docker, inspect
@@ -27,7 +29,7 @@ class Docker(Hypervisor):
     adopts = True
 
     def _ours(self, container: dict[str, Any]) -> Machine | None:
-        mark = Mark.find((container["Config"].get("Labels") or {}).get(engine.MARK_LABEL, ""))
+        mark = _mark(container)
         if not mark or mark.cluster_id != self.job.identity.cluster_id:
             return None
         return Machine(mark, container["State"]["Running"], None, container["Id"])
@@ -46,7 +48,7 @@ class Docker(Hypervisor):
             networks = inspect("network", *engine.listed("network"))
         except KubewrightError as error:
             return [Finding(f"docker: {error}", "the back end needs a running Docker engine that you may use")]
-        findings = [_taken(found["Name"].lstrip("/")) for found in containers if not self._ours(found)]
+        findings = _taken([found for found in containers if not self._ours(found)])
         findings += [finding for network in networks for finding in self._clashes(network)]
         if (version := self.plan.kubernetes_version) and version not in VERSIONS:
             problem = f"cluster.kubernetesVersion: there is no Docker node image for {version}"
@@ -54,11 +56,15 @@ class Docker(Hypervisor):
         return findings
 
     def _clashes(self, network: dict[str, Any]) -> Iterator[Finding]:
-        if (network.get("Labels") or {}).get(engine.OWNER_LABEL) == self.job.identity.cluster_id:
+        owner = (network.get("Labels") or {}).get(engine.OWNER_LABEL)
+        if owner == self.job.identity.cluster_id:
             return
         name = network["Name"]
         if name == engine.network_name(self.plan.name):
-            yield Finding(f"the Docker network {name} is not this cluster's", "remove it, or change cluster.name")
+            if owner:
+                yield strangers.namesake(f"the Docker network {name}")
+            else:
+                yield Finding(f"the Docker network {name} is not this cluster's", "remove it, or change cluster.name")
             return
         theirs = [ip_network(range["Subnet"], strict=False) for range in network["IPAM"].get("Config") or []]
         for key, ours in (("subnet", self.plan.network.subnet), ("subnet6", self.plan.network.subnet6)):
@@ -73,7 +79,7 @@ class Docker(Hypervisor):
         for container in inspect("container", node.name):
             if machine := self._ours(container):
                 return machine
-            raise KubewrightError(str(_taken(node.name)))
+            raise KubewrightError(str(_taken([container])[0]))
         return None
 
     def has_image(self, node: Node) -> bool:
@@ -120,11 +126,23 @@ class Docker(Hypervisor):
         return run(["docker", "logs", "--tail=20", node.name]).stdout.decode(errors="replace")
 
 
-def _taken(name: str) -> Finding:
-    return Finding(
-        f"{name}: a container of that name exists and is not this cluster's",
-        "remove or rename it, or change cluster.name",
-    )
+def _mark(container: dict[str, Any]) -> Mark | None:
+    return Mark.find((container["Config"].get("Labels") or {}).get(engine.MARK_LABEL, ""))
+
+
+def _taken(containers: Sequence[dict[str, Any]]) -> list[Finding]:
+    """For containers that have a node's name and are not this cluster's."""
+    marks = {found["Name"].lstrip("/"): _mark(found) for found in containers}
+    namesakes = [name for name, mark in marks.items() if strangers.is_namesake(mark, name)]
+    fix = "remove or rename it, or change cluster.name"
+    return [
+        *([strangers.namesake(some(namesakes))] if namesakes else []),
+        *(
+            Finding(f"{name}: a container of that name exists and is not this cluster's", fix)
+            for name in marks
+            if name not in namesakes
+        ),
+    ]
 
 
 def image_for(kubernetes_version: str | None) -> str:

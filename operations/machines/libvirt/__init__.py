@@ -77,10 +77,7 @@ class Libvirt(Hypervisor):
             return None
         if machine := self._machine(host, domain):
             return machine
-        raise KubewrightError(
-            f"{host.name} has a machine named {node.name} that is not this cluster's; "
-            "remove it, or choose another cluster.name"
-        )
+        raise KubewrightError(str(preflight.taken(host, node.name, mark_of(domain))))
 
     def has_image(self, node: Node) -> bool:
         return images.is_present(self._pool(node), image_source.volume_name(_image(node)))

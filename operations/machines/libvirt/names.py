@@ -1,6 +1,7 @@
 """What a cluster's things are called on a host. Stacks store these names, so none of them may change."""
 
 import hashlib
+import re
 
 from kubewright.model.identity import Mark
 from kubewright.model.plan import Disk, Plan
@@ -36,3 +37,8 @@ def network(plan: Plan, cluster_id: str) -> str:
     net = plan.network
     settings = f"{net.subnet} {net.gateway} {net.subnet6} {net.gateway6} {net.mtu}"
     return f"{plan.name}.{cluster_id}.{hashlib.sha256(settings.encode()).hexdigest()[:6]}"
+
+
+def is_network_of(plan: Plan, name: str) -> bool:
+    """Whether `network` gave this name to a cluster that is called as the Plan's, whatever its id."""
+    return re.fullmatch(rf"{re.escape(plan.name)}\.[0-9a-f]{{12}}\.[0-9a-f]{{6}}", name) is not None

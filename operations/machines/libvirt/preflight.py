@@ -5,8 +5,10 @@ from collections.abc import Iterator, Sequence
 from ipaddress import ip_interface, ip_network
 
 from kubewright.model.errors import KubewrightError
+from kubewright.model.identity import Mark
 from kubewright.model.plan import Libvirt, Node, Plan
-from kubewright.operations.machines.libvirt import hardware, image_source, images
+from kubewright.operations.machines import strangers
+from kubewright.operations.machines.libvirt import hardware, image_source, images, names
 from kubewright.operations.machines.libvirt.guest import mark_of
 from kubewright.operations.machines.libvirt.host import Host, VirshError
 from kubewright.operations.machines.libvirt.pool import FILE_POOLS, GIB, Pool
@@ -27,6 +29,16 @@ def missing_programs() -> list[Finding]:
 def as_finding(error: KubewrightError) -> Finding:
     problem, _, fix = str(error).rpartition("; ")
     return Finding(problem, fix) if problem else Finding(fix, "correct that on the host")
+
+
+def taken(host: Host, name: str, mark: Mark | None) -> Finding:
+    """For a domain that has a node's name and is not this cluster's."""
+    if strangers.is_namesake(mark, name):
+        return strangers.namesake(f"{name} on {host.name}")
+    return Finding(
+        f"{host.name} has a machine named {name} that is not this cluster's",
+        "remove it, or choose another cluster.name",
+    )
 
 
 class HostChecks:
@@ -89,10 +101,7 @@ class HostChecks:
                 continue
             for node in self.creating:
                 if node.name == name:
-                    yield Finding(
-                        f"{self.host.name} has a machine named {name} that is not this cluster's",
-                        "remove it, or choose another cluster.name",
-                    )
+                    yield taken(self.host, name, mark)
             if "id" in domain.attrib:
                 for node in self.nodes:
                     for address in set(hardware.wanted_devices(node)) & set(hardware.devices_of(domain)):
@@ -160,10 +169,13 @@ class HostChecks:
             for ip in other.iterfind("ip"):
                 theirs = ip_interface(f"{ip.get('address')}/{ip.get('prefix') or ip.get('netmask') or 24}").network
                 for subnet in filter(theirs.overlaps, ours):
-                    yield Finding(
-                        f"network.subnet: {subnet} overlaps the network {name} ({theirs}) on {self.host.name}",
-                        "choose another subnet",
-                    )
+                    if names.is_network_of(self.plan, name):
+                        yield strangers.namesake(f"the network {name} on {self.host.name}")
+                    else:
+                        yield Finding(
+                            f"network.subnet: {subnet} overlaps the network {name} ({theirs}) on {self.host.name}",
+                            "choose another subnet",
+                        )
         yield from self._bridges()
 
     def _bridges(self) -> Iterator[Finding]:
