@@ -33,9 +33,9 @@ class Linux(Distribution):
             return Presence.UNREACHABLE
         return _PRESENCES.get(answer.strip(), Presence.UNREACHABLE)
 
-    def ask(self, node: Node, questions: Mapping[str, str], first: str = "") -> dict[str, str]:
+    def ask(self, node: Node, questions: Mapping[str, str], first: str = "", timeout: float = 0) -> dict[str, str]:
         """The output of each command, in one round trip."""
-        return answers(self.ssh.run(node, "inspection", lines(first, ask(questions)), self.timeout + 60).out)
+        return answers(self.ssh.run(node, "inspection", lines(first, ask(questions)), timeout or self.timeout + 60).out)
 
     def work(self, node: Node, stage: str, script: str) -> None:
         """Change the node. A killed step leaves the script running, and the next one waits for it."""

@@ -10,26 +10,27 @@ import threading
 
 import pytest
 
-from kubewright.model.errors import NodeError
-from kubewright.model.identity import private_file, public_line
+from kubewright.model.errors import KubewrightError, NodeError
+from kubewright.model.identity import public_line
+from kubewright.model.plan import Image
 from kubewright.operations.distributions.bare import Bare
 from kubewright.operations.distributions.base import Presence
-from kubewright.operations.distributions.kubeadm import Kubeadm, layout, software
+from kubewright.operations.distributions.kubeadm import Kubeadm, foresight, layout, software
 from kubewright.operations.distributions.linux_scripts import write
-from kubewright.operations.machines.docker import lifecycle
-from kubewright.operations.machines.docker.engine import network_name
 from kubewright.operations.ssh import Ssh, Unreachable, WrongHostKey
-from tests.kubeadm import jobs
+from tests.kubeadm import containers, jobs
 from tests.lab import wait_for
 
 PLAN, IDENTITY = jobs.plan(control_planes=1), jobs.identity()
 NODE = PLAN.nodes[0]
 AWKWARD = 'it\'s "$(touch /pwned)" `touch /pwned` \\n %s\n}\nEOF\n'
 KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAILaqN5WRiRMruDv7CkwO1fmpEaPvMGlgDrgBBHBlU0lB"
+MIRRORS = {"mirror.test": ("http://192.0.2.1:9",)}
+OWN_IMAGE = Image(name="own.qcow2", url="https://images.test/own.qcow2", preinstalled=True)
 
 
 def inside(script):
-    return subprocess.run(["docker", "exec", NODE.name, "sh", "-c", script], capture_output=True, text=True).stdout
+    return containers.shell(NODE, script)
 
 
 def distribution(kind=Kubeadm, **changes):
@@ -38,22 +39,7 @@ def distribution(kind=Kubeadm, **changes):
 
 @pytest.fixture(scope="module")
 def kubeadm(docker):
-    network = PLAN.network.model_dump() | {"name": network_name(PLAN.name), "owner": IDENTITY.cluster_id}
-    host_key = IDENTITY.host_key(NODE)
-    keys = {"hostPrivate": private_file(host_key), "hostPublic": public_line(host_key)}
-    lifecycle.create_container(
-        {
-            "mark": str(IDENTITY.mark(NODE)),
-            "network": lifecycle.create_network(network),
-            "address": NODE.address,
-            "mac": NODE.mac,
-            "dns": [],
-            "cpu": 2,
-            "memoryMiB": 1024,
-            "kubernetesVersion": jobs.VERSION,
-            "keys": keys | {"authorized": [public_line(IDENTITY.ssh_key)]},
-        }
-    )
+    containers.create(PLAN, IDENTITY, NODE)
     kubeadm = distribution()
     wait_for(lambda: kubeadm.probe(NODE) is Presence.BLANK, "the node to boot")
     yield kubeadm
@@ -70,6 +56,7 @@ def test_an_address_where_nothing_answers_is_unreachable(kubeadm):
     nobody = NODE.model_copy(update={"address": PLAN.network.gateway})
     assert kubeadm.probe(nobody) is Presence.UNREACHABLE
     assert "no SSH at 192.0.2.1" in kubeadm.logs(nobody)
+    assert "no SSH at 192.0.2.1" in kubeadm.ailment(nobody)
 
 
 def test_text_stays_text_and_is_in_no_command_line(kubeadm):
@@ -155,6 +142,135 @@ def test_mirrors_come_and_go(kubeadm):
     assert "http://192.0.2.1:9/v2/it's$(id)/library/a/manifests/1" in pull
     kubeadm.apply(NODE, "update", [software.mirrors(PLAN)])
     assert inside(f"ls {layout.MIRRORS}/*/hosts.toml") == ""
+
+
+def running(plan=PLAN, disrupting=(), **changes):
+    """For an established cluster of this one node."""
+    job = jobs.job(plan.model_copy(update={"nodes": (NODE,)} | changes), IDENTITY)
+    run = job.run.model_copy(update={"established": True, "disrupting": disrupting})
+    return Kubeadm(job.model_copy(update={"run": run}))
+
+
+def containerd_pid():
+    return inside("systemctl show --value -p MainPID containerd")
+
+
+def where_containerd_looks():
+    """What the running daemon logged of its CRI configuration, which a file on disk does not show."""
+    invocation = "_SYSTEMD_INVOCATION_ID=$(systemctl show --value -p InvocationID containerd)"
+    return inside(f"journalctl --sync; journalctl -o cat {invocation} | grep -o 'Registry:{{ConfigPath:[^ ]*'").strip()
+
+
+@pytest.fixture
+def restored(kubeadm):
+    inside(f"cp {layout.CONTAINERD} /root/config.toml")
+    yield
+    inside(f"cp /root/config.toml {layout.CONTAINERD}; rm -f {layout.ORIGIN}; systemctl restart containerd")
+    kubeadm.apply(NODE, "update", [software.mirrors(PLAN)])
+
+
+@pytest.fixture
+def earlier_image(restored):
+    inside(f"sed -i '/registry]/d; /config_path/d' {layout.CONTAINERD}; systemctl restart containerd")
+    assert where_containerd_looks() == "Registry:{ConfigPath:"
+
+
+def test_the_node_image_takes_mirrors_with_no_restart(restored):
+    mirrored, before = running(registry_mirrors=MIRRORS), containerd_pid()
+    assert mirrored.findings() == []
+    mirrored.update(NODE)
+    assert (containerd_pid(), where_containerd_looks()) == (before, f"Registry:{{ConfigPath:{layout.MIRRORS}")
+
+
+def test_a_container_of_an_earlier_image_is_restarted_only_for_an_edit_of_the_mirrors(earlier_image):
+    mirrored, before = running(registry_mirrors=MIRRORS), containerd_pid()
+    running().update(NODE)
+    mirrored.apply(NODE, "update", [software.mirrors(mirrored.plan)])  # as release 0.1.0 did
+    mirrored.update(NODE)
+    assert containerd_pid() == before
+    (finding,) = mirrored.findings()
+    assert not finding.blocking
+    assert "test-control-1: cluster.registryMirrors has no effect" in finding.problem
+
+    edited = running(registry_mirrors=MIRRORS | {"other.test": ("http://192.0.2.1:9",)})
+    assert edited.findings() == []
+    edited.update(NODE)
+    assert where_containerd_looks() == f"Registry:{{ConfigPath:{layout.MIRRORS}"
+    assert edited.findings() == []
+
+
+def test_mirrors_that_a_vm_would_ignore_are_refused_unless_it_has_them_already(earlier_image):
+    mirrored = running(registry_mirrors=MIRRORS, docker=None)
+    assert [finding.blocking for finding in mirrored.findings()] == [True]
+    with pytest.raises(NodeError, match="lacks config_path"):
+        mirrored.update(NODE)
+    assert inside(f"ls {layout.MIRRORS}/*/hosts.toml") == ""
+    mirrored.apply(NODE, "update", [software.mirrors(mirrored.plan)])
+    assert [finding.blocking for finding in mirrored.findings()] == [False]
+
+
+def test_a_successor_is_judged_by_a_predecessor_from_the_same_image_only(earlier_image):
+    node, mirrored = NODE.model_copy(update={"image": OWN_IMAGE}), running(registry_mirrors=MIRRORS)
+    newer = node.model_copy(update={"image": OWN_IMAGE.model_copy(update={"name": "newer.qcow2"})})
+    running().check_successor(node, node)
+    mirrored.check_successor(NODE, NODE)
+    mirrored.check_successor(newer, node)
+    mirrored.check_successor(node, node.model_copy(update={"address": PLAN.network.gateway}))
+    with pytest.raises(KubewrightError, match=r"the old one stays: .* lacks config_path"):
+        mirrored.check_successor(node, node)
+    with pytest.raises(KubewrightError, match=r"lacks kubeadm 1\.35\.0"):
+        running().check_successor(node.model_copy(update={"kubernetes_version": "1.35.0"}), node)
+
+    # The stack file moved to the newer image one `up` before the rebuild.
+    inside(f"echo {foresight.origin(OWN_IMAGE)} >{layout.ORIGIN}")
+    mirrored.check_successor(newer, newer)
+    with pytest.raises(KubewrightError, match="lacks config_path"):
+        mirrored.check_successor(node, newer)
+
+
+def test_a_successor_that_could_not_download_kubernetes_is_refused(kubeadm):
+    stock = NODE.model_copy(update={"image": OWN_IMAGE.model_copy(update={"preinstalled": False})})
+    inside(f"mkdir -p /root/release/v{jobs.VERSION}/bin/linux/amd64")
+    local = running(kubernetes_downloads="file:///root/release")
+    with pytest.raises(KubewrightError, match=r"the old one stays: (?s:.*)cannot download .*kubeadm\.sha256"):
+        local.check_successor(stock, stock)
+    inside("cd /root/release/*/bin/linux/amd64 && touch kubeadm.sha256 kubelet.sha256 kubectl.sha256")
+    local.check_successor(stock, stock)
+
+
+def test_a_kubernetes_that_needs_containerd_2_is_refused_before_the_drain(kubeadm):
+    stock = OWN_IMAGE.model_copy(update={"preinstalled": False})
+    inside(f"mkdir -p {layout.BIN}; printf '#!/bin/sh\\necho Kubernetes v1.37.1' >{layout.BIN}/kubelet")
+    inside(f"chmod +x {layout.BIN}/kubelet")
+    worker = NODE.model_copy(update={"image": stock, "role": "worker", "kubernetes_version": "1.37.2"})
+    later = worker.model_copy(update={"kubernetes_version": "1.38.0"})
+    assert running(nodes=(worker,), disrupting=(NODE.name,)).findings() == []
+    assert kubeadm.pending(worker).disruptive
+    (finding,) = running(nodes=(later,), disrupting=(NODE.name,)).findings()
+    assert finding.blocking
+    assert "needs containerd 2" in finding.problem
+    with pytest.raises(NodeError, match=r"lacks containerd 2, .* \(it has 1\.7\.\d+\)"):
+        kubeadm.pending(later)
+    with pytest.raises(KubewrightError, match="lacks containerd 2"):
+        kubeadm.check_successor(later, worker)
+    inside(f"rm {layout.BIN}/kubelet")
+
+
+def test_pods_inherit_a_sane_limit_of_open_files(kubeadm, restored):
+    def limit():
+        return inside("systemctl show --value -p LimitNOFILE containerd").strip()
+
+    assert limit() == "1048576"
+    for script in (software.install(PLAN, NODE), software.CATCH_UP):
+        inside("rm -r /etc/systemd/system*/containerd.service.d; systemctl daemon-reload")
+        assert limit() == "infinity"
+        before = containerd_pid()
+        kubeadm.work(NODE, "installing", script)
+        assert limit() == "1048576"
+        assert containerd_pid() != before
+    before = containerd_pid()
+    kubeadm.work(NODE, "installing", software.CATCH_UP)
+    assert containerd_pid() == before
 
 
 def test_downloads_are_checked_against_their_checksums(kubeadm, tmp_path):

@@ -6,8 +6,16 @@ import subprocess
 import pytest
 import yaml
 
-from kubewright.model.plan import Taint
-from kubewright.operations.distributions.kubeadm import bridge, documents, kubelet, membership, vip
+from kubewright.model.plan import Image, Taint
+from kubewright.operations.distributions.kubeadm import (
+    bridge,
+    documents,
+    foresight,
+    kubelet,
+    membership,
+    restoring,
+    vip,
+)
 from kubewright.operations.distributions.kubeadm.host import Host
 from kubewright.tools import node_image
 from tests.kubeadm import jobs
@@ -33,7 +41,9 @@ def of_kind(text, kind):
 
 
 def host(**answers):
-    blank = dict.fromkeys(("missing", "binaries", "containerd", "images", "etcd", "resolver", "resolved"), "")
+    blank = dict.fromkeys(
+        ("missing", "binaries", "containerd", "runtime", "images", "etcd", "resolver", "resolved"), ""
+    )
     return Host.parse(blank | answers)
 
 
@@ -139,3 +149,25 @@ def test_routes_lead_to_every_other_node_in_both_families():
         ["10.244.1.0/24", "192.0.2.21"],
         ["10.244.2.0/24", "192.0.2.22"],
     ]
+
+
+@pytest.mark.parametrize(
+    ("tag", "restores", "program"),
+    [
+        ("3.5.21-0", "3.5.21-0", "etcdctl"),
+        ("3.6.4-0", "3.6.5-0", "etcdutl"),
+        ("3.6.5-0", "3.6.5-0", "etcdutl"),
+        ("3.6.10-0", "3.6.10-0", "etcdutl"),
+    ],
+)
+def test_a_snapshot_is_restored_by_a_program_that_the_stock_image_has(tag, restores, program):
+    assert restoring.tool(f"registry.k8s.io/etcd:{tag}") == (f"registry.k8s.io/etcd:{restores}", program)
+
+
+def test_a_new_build_at_the_same_path_is_another_image(tmp_path):
+    image = Image(name="own.qcow2", path=str(file := tmp_path / "own.qcow2"))
+    file.write_text("first")
+    first = foresight.origin(image)
+    assert foresight.origin(image) == first
+    file.write_text("the second")
+    assert foresight.origin(image) != first

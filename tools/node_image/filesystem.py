@@ -17,6 +17,8 @@ LEFT_OUT = re.compile(
     | etc/(apt/apt.conf.d|dpkg/dpkg.cfg.d)/99mmdebstrap
     | etc/\.resolv\.conf.* | var/log/(apt/.+|.+\.log)        # these name the builder's resolver and mirror
     | usr/bin/etcd(ctl|utl)? | .*/etcd2?\.service            # etcd runs as a pod
+    | usr/sbin/(nft|conntrack|ethtool) | usr/bin/catatonit   # a stock image may lack them, so nothing may need them
+    | .*/nftables\.service
     | var/lib/etcd(/.*)? | etc/(default/|init\.d/|rc.\.d/...)etcd
     | etc/systemd/system/.*\.wants/(keepalived\.service|sshd-keygen\.service|e2scrub.*|apt-daily.*)
     | dev/.+

@@ -106,7 +106,9 @@ def _images(version: str, parts: Path, coredns: Path) -> Iterator[Image]:
 
     for name in CONTROL_PLANE:
         yield Image("control-plane", name, [expected[name]], linked(binary(name, version)))
-    yield Image("control-plane", "etcd", [f"registry.k8s.io/etcd:{ETCD_TAG}"], linked(*map(binary, ETCD)))
+    # No etcdutl: the image that registry.k8s.io has under this tag lacks it.
+    etcd = linked(binary("etcd"), binary("etcdctl"))
+    yield Image("control-plane", "etcd", [f"registry.k8s.io/etcd:{ETCD_TAG}"], etcd)
 
 
 def _libraries(parts: Path, binaries: Iterable[Path]) -> dict[str, Entry]:

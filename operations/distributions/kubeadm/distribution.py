@@ -1,8 +1,10 @@
 """The kubeadm distribution: which script runs on which node, and when."""
 
+import io
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import IO
 
 from kubewright.model.errors import KubewrightError, NodeError
 from kubewright.model.plan import Node
@@ -12,21 +14,24 @@ from kubewright.operations.distributions.base import Presence
 from kubewright.operations.distributions.kubeadm import (
     bridge,
     cluster,
+    foresight,
+    health,
     host,
     kubelet,
     layout,
     membership,
+    restoring,
     software,
     upgrades,
     vip,
 )
 from kubewright.operations.distributions.kubeadm.host import Host
 from kubewright.operations.distributions.linux import Linux
-from kubewright.operations.distributions.linux_scripts import await_lock, lines
+from kubewright.operations.distributions.linux_scripts import await_lock, lines, write
 from kubewright.operations.distributions.linux_settings import Setting
 from kubewright.operations.kube import Kube
 from kubewright.operations.progress import NotYet, say, together, wait
-from kubewright.operations.reports import Pending
+from kubewright.operations.reports import Finding, Pending
 from kubewright.operations.ssh import Unreachable
 
 _LOGS = """\
@@ -43,6 +48,12 @@ class Kubeadm(Linux):
         super().__init__(job)
         self._provisioned: dict[str, Host] = {}
 
+    def findings(self) -> list[Finding]:
+        return foresight.findings(self)
+
+    def check_successor(self, node: Node, predecessor: Node) -> None:
+        foresight.check_successor(self, node, predecessor, self._others(predecessor))
+
     def probe(self, node: Node) -> Presence:
         return self.presence(node, membership.PROBE)
 
@@ -53,11 +64,18 @@ class Kubeadm(Linux):
         found = self._provision(node)
         if found is None:
             return
+        restore = ""
         if snapshot:
             with snapshot.open("rb") as file:
-                self.ssh.upload(node, "restore", file, layout.SNAPSHOT, self.timeout)
-        script = membership.init(self.plan, node, self.job.identity, found.etcd_tag, restoring=bool(snapshot))
-        self._kubeadm(node, "kubeadm init", script)
+                restore = restoring.restore(self.plan, node, self._stage(node, found, file))
+        self._kubeadm(
+            node, "kubeadm init", membership.init(self.plan, node, self.job.identity, found.etcd_tag, restore)
+        )
+
+    def rehearse_restore(self, node: Node, snapshot: bytes) -> None:
+        """Unpack the snapshot on a control plane as `bootstrap` would, and throw the result away."""
+        image = self._stage(node, self._inspect(node), io.BytesIO(snapshot))
+        self.work(node, "trying the restore", restoring.rehearse(self.plan, node, image))
 
     def join(self, node: Node, via: Node) -> None:
         if self._provision(node) is None:
@@ -77,10 +95,21 @@ class Kubeadm(Linux):
     def pending(self, node: Node) -> Pending:
         answers = self.ask(node, upgrades.QUESTIONS | {"applied": linux_settings.APPLIED}, await_lock(self.timeout))
         due = upgrades.due(self.plan, node, answers, self.job.run.renew_before)
-        if due.upgrade and node.image and node.image.preinstalled:
-            self._require(node, self._inspect(node))  # before anything is drained for it
+        if due.upgrade and node.image:  # before anything is drained for it
+            self._require(node, foresight.needs_for_upgrade(self.plan, node, self._inspect(node)))
         live = linux_settings.outstanding(self.settings(node), answers["applied"])
         return Pending(tuple(setting.reason for setting in live), tuple(filter(None, (due.upgrade, due.renewal))))
+
+    def update(self, node: Node) -> None:
+        # Only with an edit of the mirrors: a node that has long ignored them is neither restarted nor refused.
+        edited = self.plan.registry_mirrors and self.outstanding(node, [software.mirrors(self.plan)])
+        if edited and not self._inspect(node).reads_mirrors:
+            if self.plan.docker:
+                say(node.name, "restarting containerd, to make it read the mirrors")
+                self.work(node, "enabling mirrors", software.READ_MIRRORS)
+            else:
+                self._require(node, [f"{host.MIRRORS_SETTING}, for the mirrors"])
+        super().update(node)
 
     def upgrade(self, node: Node) -> None:
         answers = self.ask(node, upgrades.QUESTIONS, await_lock(self.timeout))
@@ -90,11 +119,20 @@ class Kubeadm(Linux):
         if due.upgrade:
             self._download(node)
             found = self._inspect(node)
-            self._require(node, found)
+            self._require(node, found.lacks(self.plan, node))
+            if not host.is_preinstalled(node):
+                self.work(node, "limiting open files", software.CATCH_UP)
             version = node.kubernetes_version or ""
             first = node.is_control_plane and cluster.begin_upgrade(self._kube, version, found.etcd_tag)
             self._kubeadm(node, "kubeadm upgrade", upgrades.upgrade(self.plan, node, found, first))
             self._await_kubelet(node, version)
+
+    def ailment(self, node: Node) -> str:
+        try:
+            answers = self.ask(node, health.questions(self.plan, node), timeout=45)
+        except NodeError as failure:
+            return failure.problem
+        return "; ".join(health.ailments(node, answers))
 
     def step_aside(self, node: Node) -> None:
         # With nobody to take the address over, the node keeps it: its own upgrade goes through it.
@@ -105,6 +143,7 @@ class Kubeadm(Linux):
         self.update(node)
 
     def reset(self, node: Node) -> None:
+        self._provisioned.pop(node.model_dump_json(), None)
         self.work(node, "reset", membership.reset())
 
     def settle(self, members: Sequence[Node]) -> None:
@@ -154,10 +193,16 @@ class Kubeadm(Linux):
             self.work(node, "installing packages", lines(membership.UNLESS_MEMBER, software.install(self.plan, node)))
             self._download(node)
             found = self._inspect(node)
-        self._require(node, found)
+        elif self.plan.docker and self.plan.registry_mirrors and not found.reads_mirrors:  # it was reset, and is old
+            self.work(node, "enabling mirrors", software.READ_MIRRORS)
+            found = self._inspect(node)
+        self._require(node, found.lacks_to_join(self.plan, node))
+        # A machine that was set up before may be older than the Plan's image.
+        origin = write(layout.ORIGIN, foresight.origin(node.image)) if node.image and not answers["applied"] else ""
         settings = linux_settings.outstanding(self._blank_settings(node), answers["applied"])
         script = lines(
             membership.UNLESS_MEMBER,
+            origin,
             linux_settings.apply(settings, patient=False),
             # A data disk may now cover containerd's folder.
             "systemctl restart containerd" if not self.plan.docker and any(d.mount for d in node.disks) else "",
@@ -177,8 +222,14 @@ class Kubeadm(Linux):
     def _inspect(self, node: Node) -> Host:
         return Host.parse(self.ask(node, host.questions(self.plan, node)))
 
-    def _require(self, node: Node, found: Host) -> None:
-        if lacking := found.lacks(self.plan, node):
+    def _stage(self, node: Node, found: Host, snapshot: IO[bytes]) -> str:
+        """Upload a snapshot. Returns the etcd image that is to serve it."""
+        image = self.ssh.run(node, "restore", restoring.etcd_image(self.plan, node, found)).out.strip()
+        self.ssh.upload(node, "restore", snapshot, layout.SNAPSHOT, self.timeout)
+        return image
+
+    def _require(self, node: Node, lacking: Sequence[str]) -> None:
+        if lacking:
             fix = "add that to the image and raise the node's generation to rebuild it (docs/images.md)"
             raise NodeError(node.name, "checking the image", f"it lacks {'; '.join(lacking)}; {fix}")
 

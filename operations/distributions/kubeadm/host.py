@@ -6,11 +6,14 @@ from dataclasses import dataclass
 from shlex import join, quote
 
 from kubewright.model.plan import Node, Plan
+from kubewright.model.versions import dotted, minor
 from kubewright.operations.distributions.kubeadm import layout
 
 BINARIES = ("kubeadm", "kubelet", "kubectl")
 BRIDGE_PLUGINS = ("bridge", "ptp", "host-local", "portmap", "loopback")
 VERSION = re.compile(r"v(\d+\.\d+\.\d+)")
+NEEDS_CONTAINERD_2 = (1, 38)  # the kubelet's support for 1.x is announced to end there
+MIRRORS_SETTING = f"config_path = {layout.MIRRORS} in containerd's registry settings"
 
 
 def is_preinstalled(node: Node) -> bool:
@@ -30,7 +33,7 @@ def programs(plan: Plan, node: Node) -> dict[str, str]:
         "iptables": "iptables",
         "ip": "iproute2",
         "curl": "curl",
-        "mount": "mount",
+        **dict.fromkeys(("mount", "losetup"), "mount"),
         **dict.fromkeys(("flock", "setsid", "setpriv"), "util-linux"),
     }
     if not plan.docker:
@@ -59,6 +62,7 @@ printf '%s\\n' "$dump" | grep -E '^ *(SystemdCgroup|config_path|disabled_plugins
 for folder in $(printf '%s\\n' "$dump" | sed -n 's/^ *bin_dirs\\{0,1\\} = //p' | tr -d "[]\\"'" | tr , ' '); do
   for file in "$folder"/*; do [ ! -x "$file" ] || echo "plugin ${file##*/}"; done
 done""",
+        "runtime": "containerd --version",
         "images": f"ls {layout.BUNDLES}/*/images/*/*.tar",
         "etcd": f"cat {folder}/etcd-tag",
         "resolver": "cat /etc/resolv.conf",
@@ -71,6 +75,7 @@ class Host:
     missing: tuple[str, ...]
     binaries: dict[str, tuple[str, str]]  # name: path, version
     containerd: str  # chosen lines of its configuration, and its CNI plugins
+    containerd_version: str
     has_images: bool
     etcd_tag: str
     resolv_conf: str | None  # a file whose name servers a pod can reach
@@ -87,6 +92,7 @@ class Host:
             missing=tuple(answers["missing"].split()),
             binaries=binaries,
             containerd=answers["containerd"],
+            containerd_version=next(iter(re.findall(r"\d+\.\d+\.\d+", answers["runtime"])), ""),
             has_images=bool(answers["images"]),
             etcd_tag=answers["etcd"],
             resolv_conf=next((path for path, text in files.items() if _serves_pods(text)), None),
@@ -96,7 +102,19 @@ class Host:
     def cgroup_driver(self) -> str:
         return "systemd" if "SystemdCgroup = true" in self.containerd else "cgroupfs"
 
+    @property
+    def reads_mirrors(self) -> bool:
+        return layout.MIRRORS in self.containerd
+
+    def outdated(self, node: Node) -> list[str]:
+        """What it lacks that the steps never install, also on a stock image."""
+        if self.containerd_version.startswith("1.") and minor(node.kubernetes_version or "") >= NEEDS_CONTAINERD_2:
+            since = dotted(NEEDS_CONTAINERD_2)
+            return [f"containerd 2, which Kubernetes needs from {since} on (it has {self.containerd_version})"]
+        return []
+
     def lacks(self, plan: Plan, node: Node) -> list[str]:
+        """All but the setting for mirrors, which matters only where they are about to be written."""
         lacking = [f"{name} on root's PATH" for name in self.missing]
         for name in ("kubeadm", "kubelet"):
             path, version = self.binaries.get(name, ("", ""))
@@ -105,14 +123,17 @@ class Host:
                 lacking.append(f"{name} {node.kubernetes_version} on root's PATH or in {bundle(node)}/bin{found}")
         if "containerd" in self.missing:
             return lacking
+        lacking += self.outdated(node)
         if re.search(r"disabled_plugins = .*\bcri\b", self.containerd):
             lacking.append("containerd's CRI plugin, which its configuration disables")
-        if plan.registry_mirrors and layout.MIRRORS not in self.containerd:
-            lacking.append(f"config_path = {layout.MIRRORS} in containerd's registry settings, for the mirrors")
         plugins = [name for name in BRIDGE_PLUGINS if f"plugin {name}" not in self.containerd.splitlines()]
         if plan.network.cni == "bridge" and plugins:
             lacking.append(f"the CNI plugins {', '.join(plugins)} in containerd's bin_dir")
         return lacking
+
+    def lacks_to_join(self, plan: Plan, node: Node) -> list[str]:
+        ignores_mirrors = plan.registry_mirrors and "containerd" not in self.missing and not self.reads_mirrors
+        return [*self.lacks(plan, node), *([f"{MIRRORS_SETTING}, for the mirrors"] if ignores_mirrors else [])]
 
 
 def _serves_pods(resolv_conf: str) -> bool:

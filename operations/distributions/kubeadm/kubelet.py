@@ -12,6 +12,8 @@ from kubewright.operations.distributions.linux_scripts import STATE, UNITS, enab
 
 _FOLDER = f"{STATE}/kubelet"
 _OWN_RESOLVER = f"{_FOLDER}/resolv.conf"
+# What it reads when it starts, as words for the shell.
+CONFIGURATION = f"/var/lib/kubelet/config.yaml /var/lib/kubelet/*.env {_FOLDER}/flags.env {_FOLDER}/config.d/*.conf"
 _RESERVED = ("kubernetes.io", "k8s.io")
 _OPEN = ("kubelet.kubernetes.io", "node.kubernetes.io")
 _TOPOLOGY = ("topology.kubernetes.io/region", "topology.kubernetes.io/zone")

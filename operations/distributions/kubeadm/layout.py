@@ -11,7 +11,9 @@ PATH = f"{BIN}:{SYSTEM_PATH}"
 INCOMPLETE = f"{STATE}/incomplete"
 UPGRADING = f"{STATE}/upgrading"
 RENEWING = f"{STATE}/renewing"
-SNAPSHOT = f"{STATE}/restore/snapshot.db"
+RESTORE = f"{STATE}/restore"
+SNAPSHOT = f"{RESTORE}/snapshot.db"
+ORIGIN = f"{STATE}/image"  # which image the machine was made from; those of release 0.1.0 lack it
 
 CONFIGS = f"{STATE}/kubeadm"
 DISCOVERY = f"{CONFIGS}/discovery.conf"
@@ -21,4 +23,5 @@ PKI = f"{KUBERNETES}/pki"
 ENCRYPTION = f"{PKI}/encryption.yaml"  # kubeadm already mounts this folder into the API server
 ETCD = "/var/lib/etcd"
 CRI_SOCKET = "unix:///run/containerd/containerd.sock"
+CONTAINERD = "/etc/containerd/config.toml"
 MIRRORS = "/etc/containerd/certs.d"

@@ -1,7 +1,5 @@
 """The scripts that make a node a member, and blank again."""
 
-from shlex import join, quote
-
 from kubewright.model.identity import Identity
 from kubewright.model.plan import Node, Plan
 from kubewright.operations.distributions import linux_settings
@@ -15,7 +13,6 @@ from kubewright.operations.distributions.kubeadm.layout import (
     INCOMPLETE,
     KUBERNETES,
     RENEWING,
-    SNAPSHOT,
     UPGRADING,
 )
 from kubewright.operations.distributions.linux_scripts import LOCK, STATE, lines, write
@@ -25,12 +22,13 @@ CERTIFICATES = f"{CONFIGS}/certificates.yaml"
 
 # Membership is read from Kubernetes' own files, so losing ours cannot make a control plane look blank.
 _IS_MEMBER = f"{{ [ -e {ETCD}/member ] || [ -e {KUBERNETES}/kubelet.conf ]; }} && [ ! -e {INCOMPLETE} ]"
+# CONFIGS outlives a `kubeadm reset` by hand, and so do the routes, the bridge and keepalived, which only `reset` ends.
 PROBE = f"""\
 exec 9>{LOCK}
 if command -v flock >/dev/null && ! flock -ns 9; then busy=yes; else busy=; fi
 if {_IS_MEMBER}; then echo member
 elif [ -n "$busy" ]; then echo busy
-elif [ -e {INCOMPLETE} ]; then echo partial
+elif [ -e {INCOMPLETE} ] || [ -e {CONFIGS} ]; then echo partial
 else echo blank; fi"""
 UNLESS_MEMBER = f"if {_IS_MEMBER}; then exit 0; fi"
 MEMBER_QUESTION = f"if {_IS_MEMBER}; then echo yes; fi"
@@ -43,7 +41,8 @@ rm {INCOMPLETE}
 sync {STATE}"""
 
 
-def init(plan: Plan, node: Node, identity: Identity, etcd_tag: str, restoring: bool) -> str:
+def init(plan: Plan, node: Node, identity: Identity, etcd_tag: str, restore: str = "") -> str:
+    """`restore` is a script that puts a snapshot's data in place."""
     config = f"{CONFIGS}/init.yaml"
     return lines(
         UNLESS_MEMBER,
@@ -52,8 +51,9 @@ def init(plan: Plan, node: Node, identity: Identity, etcd_tag: str, restoring: b
         f"touch {vip.FOUNDING}\ntrap 'rm -f {vip.FOUNDING}' EXIT",
         _hold_vip(plan, node),
         _certificates(plan, node, identity),
-        write(config, documents.init(plan, node, etcd_tag, restoring)),
-        _restore(plan, node, config) if restoring else "",
+        write(config, documents.init(plan, node, etcd_tag, restoring=bool(restore))),
+        f"kubeadm init phase preflight --config {config}" if restore else "",  # pulls the images
+        restore,
         f"kubeadm init --config {config} --skip-token-print --skip-phases show-join-command",
         _FINISH,
     )
@@ -107,24 +107,3 @@ def _certificates(plan: Plan, node: Node, identity: Identity) -> str:
         f"kubeadm init phase certs all --config {CERTIFICATES}",
         f"rmdir {ETCD}/lost+found 2>/dev/null || true",  # on a data disk; kubeadm wants the folder empty
     )
-
-
-def _restore(plan: Plan, node: Node, config: str) -> str:
-    """With etcdutl from etcd's own image, as the only member."""
-    address = documents.addresses(plan, node)[0]
-    peer = f"https://[{address}]:2380" if ":" in address else f"https://{address}:2380"
-    restore = [
-        *("/usr/local/bin/etcdutl", "snapshot", "restore", "/snapshot.db", "--data-dir", f"{ETCD}/restored"),
-        *("--name", node.name, "--initial-cluster", f"{node.name}={peer}", "--initial-advertise-peer-urls", peer),
-        # Surviving kubelets have seen later revisions, and would otherwise never notice that time went back.
-        *("--bump-revision", "1000000000", "--mark-compacted"),
-    ]
-    return f"""\
-kubeadm init phase preflight --config {config}  # pulls the images
-image=$(kubeadm config images list --config {config} | grep /etcd:)
-mkdir -p -m 700 {ETCD}
-ctr -n k8s.io run --rm --net-host --mount type=bind,src={ETCD},dst={ETCD},options=rbind:rw \\
-  --mount type=bind,src={SNAPSHOT},dst=/snapshot.db,options=rbind:rw "$image" "kubewright-restore-$(date +%s)" \\
-  {join(restore)}
-mv {ETCD}/restored/member {ETCD}/member
-rm -r {ETCD}/restored {quote(SNAPSHOT)}"""

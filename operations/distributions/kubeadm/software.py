@@ -6,7 +6,7 @@ from shlex import join, quote
 from kubewright.model.plan import Node, Plan
 from kubewright.operations.distributions.kubeadm import host, layout
 from kubewright.operations.distributions.kubeadm.host import Host
-from kubewright.operations.distributions.linux_scripts import lines, write
+from kubewright.operations.distributions.linux_scripts import UNITS, lines, write
 from kubewright.operations.distributions.linux_settings import Setting
 
 _HEADER = "# Written by Kubewright."
@@ -28,6 +28,17 @@ SystemdCgroup = true
 """
 # Restarted by a package upgrade, networkd would remove the routes to pods, ours or Cilium's.
 _NETWORKD = f"{_HEADER}\n[Network]\nManageForeignRoutes=no\nManageForeignRoutingPolicyRules=no\n"
+# Pods inherit it. Debian's unit gives them a billion, at which some programs hang, and containerd 2's own gives 1024.
+_LIMITS = f"{UNITS}/containerd.service.d/10-kubewright.conf"
+_LIMIT = lines(write(_LIMITS, f"{_HEADER}\n[Service]\nLimitNOFILE=1048576\n"), "systemctl daemon-reload")
+# For a drained node that was set up without it.
+CATCH_UP = lines(f"if [ ! -e {_LIMITS} ]; then", _LIMIT, "systemctl restart containerd", "fi")
+
+_REGISTRY = f'\n[plugins."io.containerd.grpc.v1.cri".registry]\nconfig_path = "{layout.MIRRORS}"\n'
+# For a container from a node image without that setting. Pods outlive the restart.
+READ_MIRRORS = f"""\
+grep -q config_path {layout.CONTAINERD} || printf %s {quote(_REGISTRY)} >>{layout.CONTAINERD}
+systemctl restart containerd"""
 
 
 def install(plan: Plan, node: Node) -> str:
@@ -61,23 +72,36 @@ mkdir -p /opt/cni/bin""",
             if bridge
         ),
         write("/etc/systemd/networkd.conf.d/kubewright.conf", _NETWORKD),
-        f"if ! grep -qsxF {quote(_HEADER)} /etc/containerd/config.toml; then",
-        write("/etc/containerd/config.toml", _CONTAINERD),
+        f"if ! grep -qsxF {quote(_HEADER)} {layout.CONTAINERD}; then",
+        write(layout.CONTAINERD, _CONTAINERD),
         "fi",
+        _LIMIT,
         "systemctl enable containerd",
         "systemctl restart containerd",
     )
 
 
-def download(source: str, version: str, folder: str) -> str:
-    """A binary gets its name only once its checksum is right."""
+def _fetching(source: str, version: str) -> str:
     return f"""\
-source={quote(f"{source.rstrip('/')}/v{version}/bin/linux")} folder={quote(folder)}
+source={quote(f"{source.rstrip('/')}/v{version}/bin/linux")}
 case $(uname -m) in x86_64) arch=amd64 ;; aarch64) arch=arm64 ;; *) arch=$(uname -m) ;; esac
 fetch() {{
   curl -fsSLg --retry 3 --connect-timeout 20 --speed-limit 1024 --speed-time 60 -o "$2" "$1" ||
     {{ echo "cannot download $1; check the route out, the version and cluster.kubernetesDownloads" >&2; exit 1; }}
-}}
+}}"""
+
+
+def downloadable(source: str, version: str) -> str:
+    """Fails where `download` would not find its files."""
+    each = f'for name in {join(host.BINARIES)}; do fetch "$source/$arch/$name.sha256" /dev/null; done'
+    return lines(_fetching(source, version), each)
+
+
+def download(source: str, version: str, folder: str) -> str:
+    """A binary gets its name only once its checksum is right."""
+    return f"""\
+{_fetching(source, version)}
+folder={quote(folder)}
 mkdir -p "$folder"
 for name in {join(host.BINARIES)}; do
   [ ! -x "$folder/$name" ] || continue

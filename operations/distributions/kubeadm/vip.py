@@ -11,11 +11,11 @@ UNIT = "kubewright-vip.service"
 # While this file exists the node holds the address with no API server, which `kubeadm init` needs.
 FOUNDING = "/run/kubewright-founding"
 _FOLDER = f"{STATE}/vip"
-_RECORD = f"{STATE}/applied/vip"
+RECORD = f"{STATE}/applied/vip"
 
 # Without its record, the next `up` starts the service again if this one is killed before it does.
-STOP = f"rm -f {_RECORD}\nsystemctl stop {UNIT} || ! systemctl -q is-active {UNIT}"
-REMOVE = lines(disable(UNIT), f"rm -f {_RECORD} {FOUNDING}")
+STOP = f"rm -f {RECORD}\nsystemctl stop {UNIT} || ! systemctl -q is-active {UNIT}"
+REMOVE = lines(disable(UNIT), f"rm -f {RECORD} {FOUNDING}")
 
 _SERVICE = f"""\
 [Unit]
