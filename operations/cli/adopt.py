@@ -9,14 +9,14 @@ from kubewright.operations.kit import backup_file, recovery
 
 
 @click.command()
-@click.argument("file", type=options.FILE)
+@click.argument("file", type=click.Path(readable=False))
 @options.passphrase_file
-def command(file: Path, passphrase_file: Path | None) -> None:
+def command(file: str, passphrase_file: Path | None) -> None:
     """Rebuild a lost state from a backup, around the machines that run.
 
-    Changes no machine. The backup names its stack, which must be empty.
+    Changes no machine. The backup names its stack, which must have no machines in its state.
     """
-    backup = backup_file.read(file, options.passphrase(passphrase_file))
+    backup = backup_file.read(backup_file.local(file), options.passphrase(passphrase_file))
     if recovery.adopt(backup):
         click.echo(f"Adopted {backup.job.plan.name}. The preview is empty.")
     else:

@@ -10,21 +10,21 @@ from kubewright.operations.kit import backup_file, recovery
 
 
 @click.command()
-@click.argument("file", required=False, type=options.FILE)
+@click.argument("file", default="", type=click.Path(readable=False))
 @options.stack
 @options.passphrase_file
-@click.option("--snapshot", type=options.FILE, help="Use this etcd snapshot, when the cluster cannot give one.")
-def command(file: Path | None, stack: str | None, passphrase_file: Path | None, snapshot: Path | None) -> None:
+@click.option("--snapshot", metavar="PATH", help="Use this etcd snapshot, when the cluster cannot give one.")
+def command(file: str, stack: str | None, passphrase_file: Path | None, snapshot: str | None) -> None:
     """Write the identity, the Plan and an etcd snapshot to one encrypted file.
 
-    FILE may be a folder. The default name is STACK-TIME.backup.
+    FILE may be a folder, which is made if FILE ends in a slash. The default name is STACK-TIME.backup.
     """
-    if file and file.is_file():
-        raise KubewrightError(f"{file}: exists; give another name, or a folder")
+    path, saved = backup_file.local(file), backup_file.local(snapshot) if snapshot else None
+    if path.is_file():
+        raise KubewrightError(f"{path}: exists; give another name, or a folder")
     secret = options.passphrase(passphrase_file, new=True)
-    backup = recovery.take(stack, snapshot)
-    path = file or Path()
-    if path.is_dir():
+    backup = recovery.take(stack, saved)
+    if backup_file.names_folder(file):
         path /= f"{backup.stack}-{backup.taken:%Y%m%dT%H%M%SZ}.backup"
     backup_file.write(backup, path, secret)
     click.echo(f"Wrote {path}")

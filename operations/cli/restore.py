@@ -9,13 +9,19 @@ from kubewright.operations.kit import backup_file, recovery
 
 
 @click.command()
-@click.argument("file", type=options.FILE)
+@click.argument("file", type=click.Path(readable=False))
+@click.option("--check", is_flag=True, help="Only find out whether it would work. Run this before `pulumi destroy`.")
 @options.passphrase_file
-def command(file: Path, passphrase_file: Path | None) -> None:
+def command(file: str, check: bool, passphrase_file: Path | None) -> None:
     """Bring a backed-up cluster back on new machines.
 
     The backup names its stack, which must be empty. The stack file says which machines to make.
     """
-    backup = backup_file.read(file, options.passphrase(passphrase_file))
+    backup = backup_file.read(backup_file.local(file), options.passphrase(passphrase_file))
+    if check:
+        for line in recovery.check_restore(backup):
+            click.echo(line)
+        click.echo(f"Nothing was found that would stop a restore of {backup.job.plan.name} from {file}.")
+        return
     recovery.restore(backup)
     click.echo(f"Restored {backup.job.plan.name} as it was on {backup.taken:%F at %R} UTC.")

@@ -3,6 +3,8 @@
 import hashlib
 import io
 import json
+import os
+import re
 import tarfile
 from dataclasses import dataclass
 from datetime import datetime
@@ -49,12 +51,28 @@ class Backup:
         return list(resources(self.state)[0]["urn"].split("::"))
 
 
+def local(given: str) -> Path:
+    """`Path` would take s3://bucket/x for a file in the folder `s3:`."""
+    if url := re.match(r"[A-Za-z][A-Za-z0-9+.-]*://", given):  # the rest of it may hold a password
+        raise KubewrightError(f"{url[0]}...: URLs are not supported; give a local path, and copy the file yourself")
+    return Path(given)
+
+
+def names_folder(given: str) -> bool:
+    """Also one that is not there yet. `Path` drops the slash that says so."""
+    return os.path.basename(given) in ("", ".", "..") or os.path.isdir(given)
+
+
+def is_whole(snapshot: bytes) -> bool:
+    return len(snapshot) > 32 and hashlib.sha256(memoryview(snapshot)[:-32]).digest() == snapshot[-32:]
+
+
 def read_snapshot(path: Path) -> bytes:
     try:
         data = path.read_bytes()
     except OSError as error:
         raise KubewrightError(f"{path}: cannot be read ({error.strerror}); give an etcd snapshot") from None
-    if len(data) <= 32 or hashlib.sha256(memoryview(data)[:-32]).digest() != data[-32:]:
+    if not is_whole(data):
         raise KubewrightError(f"{path}: is not a whole etcd snapshot; give one from .kubewright/snapshots")
     return data
 

@@ -10,22 +10,27 @@ from pathlib import Path
 from kubewright.model.errors import ConfigError, KubewrightError
 from kubewright.model.history import History, read_history
 from kubewright.model.load import parse
-from kubewright.model.plan import Plan
+from kubewright.model.plan import Node, Plan
 from kubewright.model.refusals import other_cluster
-from kubewright.model.run import Credentials, Run
+from kubewright.model.run import Credentials, Job, Run
 from kubewright.model.supplied import read_supplied
 from kubewright.model.versions import minor
 from kubewright.model.words import some
 from kubewright.operations import stack_state
+from kubewright.operations.distributions.base import Presence
+from kubewright.operations.distributions.kubeadm import Kubeadm
 from kubewright.operations.kit import state_edits
-from kubewright.operations.kit.backup_file import Backup, read_snapshot
+from kubewright.operations.kit.backup_file import Backup, is_whole, read_snapshot
 from kubewright.operations.machines import hypervisor_for
 from kubewright.operations.machines.base import Hypervisor, Machine
 from kubewright.operations.process import run as run_program
 from kubewright.operations.stack_files import project_name
 from kubewright.operations.stack_state import State, pulumi, pulumi_aloud
+from kubewright.operations.steps.claim import provide_image
 from kubewright.operations.steps.live import Live
 from kubewright.operations.steps.snapshots import RESTORE_VARIABLE, save_snapshot
+
+_ONLY_IN_STATE = ("tls:", "pulumi:providers:")
 
 
 def take(stack: str | None, saved_snapshot: Path | None) -> Backup:
@@ -90,9 +95,27 @@ def _target(backup: Backup) -> _Target:
     return _Target(name, state, read_history(stack_state.resources(state)), plan, hypervisor_for(now))
 
 
-def _require_empty(target: _Target, advice: str) -> None:
+def _require_empty(target: _Target) -> None:
     if any(each.get("custom") for each in stack_state.resources(target.state)):
-        raise KubewrightError(f"the stack {target.name} is not empty; {advice}")
+        raise KubewrightError(
+            f"the stack {target.name} is not empty; a restore makes new machines, so run `kubewright restore --check` "
+            "on the backup, and then `pulumi destroy`"
+        )
+
+
+def _require_lost(target: _Target, backup: Backup) -> None:
+    """An `up` that met the machines and stopped has left keys and steps, which stand for nothing outside the state."""
+    known = {each["urn"] for each in stack_state.resources(backup.state)}
+    others = [
+        each
+        for each in stack_state.resources(target.state)
+        if each.get("custom") and each["urn"] not in known and not each["type"].startswith(_ONLY_IN_STATE)
+    ]
+    if target.history.machines or target.history.established or others:
+        raise KubewrightError(
+            f"the stack {target.name} is not empty; its state is not lost. To replace it, run "
+            "`pulumi stack rm --force --preserve-config`"
+        )
 
 
 def _next_run(backup: Backup, plan: Plan, established: bool, restoring: bool = False) -> Run:
@@ -101,15 +124,61 @@ def _next_run(backup: Backup, plan: Plan, established: bool, restoring: bool = F
     return backup.job.run.model_copy(update=changes | {"plan": plan})
 
 
-def restore(backup: Backup) -> None:
-    """The backup's identity and etcd data on new machines, as the stack file describes them."""
+def _restorable(backup: Backup) -> _Target:
     target, was = _target(backup), backup.job.plan.kubernetes_version
     if was and minor(was) != minor(now := target.plan.kubernetes_version or was):
         raise KubewrightError(f"cluster.kubernetesVersion: is {now}; restore at the backup's {was}, and then upgrade")
+    if was and not is_whole(backup.snapshot or b""):
+        raise KubewrightError("the backup's etcd snapshot is missing or damaged; use another backup")
+    return target
+
+
+def check_restore(backup: Backup) -> list[str]:
+    """Raise for whatever can be known to stop a restore, while the old machines stand. Returns what to tell."""
+    target = _restorable(backup)
+    past, job = target.history, target.hypervisor.job
+    if past.job and past.standing and past.machines:  # what `destroy` will delete, which may be another cluster
+        identity, old = past.job.identity, {n.name: n for n in past.standing.nodes if n.name in past.machines}
+    else:
+        machines = target.hypervisor.inventory()
+        identity, old = job.identity, {n.name: n for n in _standing(backup.job.plan, target.plan, machines).nodes}
+    coming = {
+        "creating": tuple(node.name for node in target.plan.nodes if node.name not in old),
+        "departing": tuple(node for node in old.values() if not target.plan.node(node.name)),
+        "rebuilding": tuple(node for node in old.values() if target.plan.node(node.name)),
+    }
+    live = Live(Job(run=job.run.model_copy(update=coming), identity=identity, credentials=job.credentials))
+    creating = [node for node in target.plan.nodes if node.name not in old]
+    findings = [*live.hypervisor.findings(creating), *live.distribution.findings()]
+    if blocking := [str(finding) for finding in findings if finding.blocking]:
+        raise KubewrightError("\n".join(blocking))
+    for node in target.plan.nodes:
+        provide_image(live, node)
+        if node.name in old:
+            live.distribution.check_successor(node, old[node.name])
+    return [*(f"warning: {finding}" for finding in findings), *_rehearse(live, backup, list(old.values()))]
+
+
+def _rehearse(live: Live, backup: Backup, old: list[Node]) -> list[str]:
+    """Talos restores by itself. With kubeadm it takes a program from an image, which a node can try."""
+    if not (isinstance(live.distribution, Kubeadm) and backup.snapshot):
+        return []
+    wanted = minor(live.plan.kubernetes_version or "")
+    for node in old:
+        fits = node.is_control_plane and minor(node.kubernetes_version or "") == wanted
+        if fits and live.distribution.probe(node) is Presence.MEMBER:
+            live.distribution.rehearse_restore(node, backup.snapshot)
+            return [f"{node.name} unpacked the snapshot in a scratch folder."]
+    return ["warning: the snapshot is whole, but no control plane of its Kubernetes version answers to try it on"]
+
+
+def restore(backup: Backup) -> None:
+    """The backup's identity and etcd data on new machines, as the stack file describes them."""
+    target = _restorable(backup)
     past = target.history
     ours = not past.job or past.job.identity.cluster_id == backup.job.identity.cluster_id
     if not (past.intent and past.intent.restoring and ours and not past.finished):  # otherwise it is a second try
-        _require_empty(target, "a restore makes new machines, so run `pulumi destroy` first")
+        _require_empty(target)
         if machines := target.hypervisor.inventory():
             raise KubewrightError(
                 f"this cluster still has machines ({some(sorted(machines))}); "
@@ -129,7 +198,7 @@ def restore(backup: Backup) -> None:
 def adopt(backup: Backup) -> bool:
     """The backup's state, around the machines that run now. Returns whether that leaves `up` nothing to do."""
     target = _target(backup)
-    _require_empty(target, "its state is not lost. To replace it, run `pulumi stack rm --force --preserve-config`")
+    _require_lost(target, backup)
     machines = target.hypervisor.inventory()
     if not machines:
         raise KubewrightError("none of this cluster's machines exists; make new ones with `kubewright restore`")

@@ -30,9 +30,25 @@ def refused(project, *arguments):
     return done.stdout
 
 
+def test_a_trailing_slash_makes_a_folder(project):
+    project.kubewright("backup", "new/dir/")
+    assert len(list(project.folder.glob("new/dir/dev-*.backup"))) == 1
+
+
 def test_a_stack_that_has_its_state_is_left_alone(project):
     assert "the stack dev is not empty" in refused(project, "restore", "first.backup")
     assert "its state is not lost" in refused(project, "adopt", "first.backup")
+
+
+def test_a_restore_can_be_checked_while_the_cluster_runs(project):
+    state, machines = project.state_text(), containers()
+    assert "dev-control-1 unpacked the snapshot" in project.kubewright("restore", "--check", "first.backup").stdout
+    assert (project.state_text(), containers()) == (state, machines)
+    version = project.config["cluster"]["kubernetesVersion"]
+    for other, refusal in (("1.33.4", "restore at the backup's"), ("1.34.1", "no Docker node image")):
+        project.set("cluster.kubernetesVersion", other)
+        assert refusal in refused(project, "restore", "--check", "first.backup")
+    project.set("cluster.kubernetesVersion", version)
 
 
 def test_a_bad_backup_and_a_restore_over_live_machines_are_refused(project):
@@ -45,8 +61,12 @@ def test_a_bad_backup_and_a_restore_over_live_machines_are_refused(project):
     assert "still has machines (dev-control-1, dev-work-1)" in refused(project, "restore", "first.backup")
 
 
-def test_adoption_restarts_nothing_and_the_cluster_can_grow(project):
+def test_up_leads_to_adoption_which_restarts_nothing_and_the_cluster_can_grow(project):
     before = containers()
+    said = project.up("--skip-preview", check=False).stdout
+    assert "dev-control-1, dev-work-1: made by Kubewright" in said
+    assert "kubewright adopt" in said
+    assert "remove" not in said
     assert "The preview is empty" in project.kubewright("adopt", "first.backup").stdout
     assert containers() == before
     project.assert_no_changes(refresh=True)

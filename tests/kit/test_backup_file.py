@@ -2,8 +2,11 @@ import hashlib
 import io
 import json
 import random
+import subprocess
+import sys
 import tarfile
 from datetime import UTC, datetime
+from pathlib import Path
 
 import pytest
 from pyrage import passphrase
@@ -67,3 +70,17 @@ def test_a_saved_snapshot_must_end_in_its_checksum(tmp_path):
     path.write_bytes(whole[:-1])
     with pytest.raises(KubewrightError, match="not a whole etcd snapshot"):
         backup_file.read_snapshot(path)
+
+
+@pytest.mark.parametrize("words", [["backup"], ["backup", "--snapshot"], ["restore"], ["adopt"]], ids=" ".join)
+def test_a_url_is_refused_and_not_repeated(words, tmp_path):
+    command = [Path(sys.executable).with_name("kubewright"), *words, "s3://key:hunter2@bucket/x"]
+    done = subprocess.run(command, cwd=tmp_path, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    assert done.returncode == 1
+    assert done.stderr == "s3://...: URLs are not supported; give a local path, and copy the file yourself\n"
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_folder_is_one_that_exists_or_is_spelled_as_one(tmp_path):
+    assert all(map(backup_file.names_folder, ["", str(tmp_path), f"{tmp_path}/new/dir/", f"{tmp_path}/new/."]))
+    assert not backup_file.names_folder(f"{tmp_path}/new/dir")
