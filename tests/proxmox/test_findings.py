@@ -231,3 +231,13 @@ def test_the_certificate_is_verified(pve, monkeypatch):
     assert found(insecure=True) == ""
     with pve.down():
         assert "does not answer (Connection refused); check proxmox.endpoint" in found(insecure=True)
+
+
+def test_the_vms_of_a_lost_state_lead_to_adopt_and_to_nothing_else(pve):
+    steps = hypervisor(pve, LINUX)
+    for node in steps.plan.nodes:
+        plant(pve, LINUX, node.name)
+    authority = steps.job.identity.kubernetes.model_copy(update={"certificate": "a new one"})
+    identity = steps.job.identity.model_copy(update={"kubernetes": authority})
+    (found,) = check(Proxmox(steps.job.model_copy(update={"identity": identity})))
+    assert re.match(r"lab-control-1, .*: made by Kubewright .* delete nothing and run `kubewright adopt", found)

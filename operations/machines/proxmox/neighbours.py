@@ -7,10 +7,12 @@ from ipaddress import ip_network
 
 from kubewright.model.plan import Node
 from kubewright.model.run import Job
+from kubewright.model.words import some
 from kubewright.operations.machines.proxmox import guests
 from kubewright.operations.machines.proxmox.api import CONNECTIONS, Api
 from kubewright.operations.machines.proxmox.guests import Guest
-from kubewright.operations.machines.proxmox.hardware import Config, options
+from kubewright.operations.machines.proxmox.hardware import Config, mark_of, options
+from kubewright.operations.machines.strangers import is_namesake, namesake
 from kubewright.operations.progress import together
 from kubewright.operations.reports import Finding
 
@@ -36,6 +38,10 @@ def clashes(api: Api, job: Job, creating: Sequence[Node], listed: Mapping[int, G
         elif config is not None:
             strangers[guest] = config
     by_id = {guest.id: guest for guest in strangers}
+    marks = {guest.id: mark_of(guest.id, config) for guest, config in strangers.items()}
+    if lost := [node.name for node in creating if is_namesake(marks.get(node.vm_id or 0), node.name)]:
+        yield namesake(some(lost))
+        return  # their ids and addresses clash too, and the fixes for that would mislead
     for node in places:
         if stranger := by_id.pop(node.vm_id or 0, None):
             error = guests.taken(stranger, node) if node.name in new else guests.usurped(api, stranger, node.name)
