@@ -27,12 +27,18 @@ def kubeadm(docker):
         containers.create(PLAN, IDENTITY, node)
     wait_for(lambda: {kubeadm.probe(node) for node in PLAN.nodes} == {Presence.BLANK}, "the nodes to boot")
     kubeadm.bootstrap(CONTROL, None)
-    kubeadm.join(WORKER, CONTROL)
-    kubeadm.settle(PLAN.nodes)
+    join_worker(kubeadm)
     for node in PLAN.nodes:
         await_ailment(kubeadm, node, "")
     yield kubeadm
     kubeadm.ssh.close()
+
+
+def join_worker(kubeadm):
+    """As the join step does: kubeadm may return before the kubelet has registered."""
+    kubeadm.join(WORKER, CONTROL)
+    wait_for(lambda: KUBE.find(f"/api/v1/nodes/{WORKER.name}"), "the worker to register")
+    kubeadm.settle(PLAN.nodes)
 
 
 def await_ailment(kubeadm, node, expected):
@@ -107,8 +113,7 @@ def test_a_worker_that_was_reset_by_hand_is_no_member_and_joins_again(kubeadm):
     kubeadm.reset(WORKER)
     assert kubeadm.probe(WORKER) is Presence.BLANK
     kubeadm.provision(WORKER)
-    kubeadm.join(WORKER, CONTROL)
-    kubeadm.settle(PLAN.nodes)
+    join_worker(kubeadm)
     wait_for(lambda: is_ready(WORKER), "the worker to be Ready", timeout=120)
     assert (kubeadm.probe(WORKER), kubeadm.ailment(WORKER)) == (Presence.MEMBER, "")
 

@@ -163,7 +163,8 @@ def where_containerd_looks():
 
 @pytest.fixture
 def restored(kubeadm):
-    inside(f"cp {layout.CONTAINERD} /root/config.toml")
+    # Forgetting earlier starts, of which systemd allows five in ten seconds.
+    inside(f"cp {layout.CONTAINERD} /root/config.toml; systemctl reset-failed containerd")
     yield
     inside(f"cp /root/config.toml {layout.CONTAINERD}; rm -f {layout.ORIGIN}; systemctl restart containerd")
     kubeadm.apply(NODE, "update", [software.mirrors(PLAN)])
