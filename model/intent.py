@@ -57,6 +57,7 @@ def decide(plan: Plan, history: History, today: date, supplied_identity: str | N
         creating=creating,
         stopped=stopped,
         disrupting=tuple(c.node for c in consequences if c.node and c.action in ("restart", "upgrade")),
+        dropped_tags=_dropped_tags(plan, history),
         renew_before=last.renew_before if last and not renewing else today + _FRESH,
         supplied_identity=supplied_identity,
         restoring=restoring,
@@ -68,6 +69,14 @@ def decide(plan: Plan, history: History, today: date, supplied_identity: str | N
     if last and not history.finished:
         notes.append("the last run did not finish: this one completes or undoes it")
     return Intent(run, run.model_dump_json(exclude_none=True), consequences, tuple(notes), _taken_out(run))
+
+
+def _dropped_tags(plan: Plan, history: History) -> tuple[str, ...]:
+    last = history.intent
+    if not (last and last.plan.proxmox and plan.proxmox):
+        return ()
+    left = last.dropped_tags if not history.finished or last.plan.rollout.hold else ()
+    return tuple(sorted({*last.plan.proxmox.tags, *left} - set(plan.proxmox.tags)))
 
 
 def _taken_out(run: Run) -> tuple[str, ...]:

@@ -4,11 +4,15 @@ import base64
 import hashlib
 import re
 import threading
+from datetime import date
 
 import pytest
 
 from kubewright.model.errors import KubewrightError
+from kubewright.model.history import History
 from kubewright.model.identity import Mark
+from kubewright.model.intent import decide
+from kubewright.model.load import parse
 from kubewright.operations.progress import together
 from kubewright.operations.reports import Pending
 from tests.proxmox.bench import IDENTITY, LINUX, TALOS, URL, edited, hypervisor, plant
@@ -118,6 +122,24 @@ def test_tags_that_people_added_stay(pve):
     steps, node = worker(pve, LINUX, {"proxmox.vm.tags": ["web"]})
     steps.update(node)
     assert writes(pve) == [("PUT", "config", {"tags": "Backup;kubewright;lab;web"})] and not steps.pending(node)
+
+
+@pytest.mark.parametrize("meanwhile", ["nothing", "a failed run", "a hold"])
+def test_a_tag_that_leaves_the_stack_file_leaves_the_vm(pve, meanwhile):
+    def run_after(last, finished, edits):
+        history = History(intent=last, completed=last if finished else None)
+        return decide(parse(edited(LINUX, edits), "lab"), history, date.today()).run
+
+    run = run_after(None, False, {"proxmox.vm.tags": ["old", "web"]})
+    edits = {"proxmox.vm.tags": ["web"]}
+    if meanwhile != "nothing":
+        run = run_after(run, True, edits | ({"rollout.hold": [WORKER]} if meanwhile == "a hold" else {}))
+    run = run_after(run, meanwhile != "a failed run", edits)
+    vm = plant(pve, LINUX, WORKER)
+    vm.config["tags"] = "kubewright;lab;mine;old;web"
+    steps = hypervisor(pve, edited(LINUX, edits), dropped_tags=run.dropped_tags)
+    steps.update(steps.plan.node(WORKER))
+    assert vm.config["tags"] == "kubewright;lab;mine;web"
 
 
 @pytest.mark.parametrize("was_on", [True, False])

@@ -26,7 +26,7 @@ class Proxmox(Hypervisor):
 
     @cached_property
     def _vms(self) -> Vms:
-        return Vms(self.api, self.plan, self.job.identity.cluster_id)
+        return Vms(self.api, self.plan, self.job.identity.cluster_id, self.job.run.dropped_tags)
 
     def findings(self, creating: Sequence[Node]) -> list[Finding]:
         try:
