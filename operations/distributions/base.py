@@ -33,7 +33,7 @@ class Distribution(ABC):
         self.plan = job.plan
 
     def findings(self) -> list[Finding]:
-        """What is wrong with the Plan or the tools, as far as that shows before any machine exists."""
+        """What is wrong with the Plan or the tools, as far as that shows before a run; members may be asked."""
         return []
 
     def etcd(self, addresses: Sequence[str]) -> Etcd:

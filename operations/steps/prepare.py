@@ -72,8 +72,9 @@ def _wake_control_plane(live: Live, staying: list[Node], leaving: list[Node], ma
         known = [node for node in live.control_planes if node.name in machines]
         if not known:
             raise KubewrightError(
-                "every control plane's machine is gone, and etcd with it; run `pulumi destroy`, and then "
-                "`kubewright restore` or, for an empty cluster, `pulumi up`"
+                "every control plane's machine is gone, and etcd with it; try your backup with "
+                "`kubewright restore --check`, run `pulumi destroy`, and then `kubewright restore` or, for an empty "
+                "cluster, `pulumi up`"
             ) from None
         asleep = {node.name for node in known if not machines[node.name].running}
         # One that is to go still votes on its own removal. It may be going because it is broken, so nothing awaits it.
