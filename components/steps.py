@@ -22,6 +22,8 @@ class Steps:
         self._rollout: list[Resource] = []
 
     def job(self, incarnations: Mapping[str, Output[str]]) -> Output[str]:
+        incarnations = dict(incarnations)  # `text` runs later, when the caller may have added to its own
+
         def text(values: list[Any]) -> str:
             return json.dumps(
                 {
