@@ -5,10 +5,11 @@ import re
 Minor = tuple[int, int]
 
 # From Talos's pkg/machinery/compatibility: the oldest and newest Kubernetes for each Talos.
-# The machine config is written with the network documents that came with 1.12, and 1.14 moves etcd's gateway.
+# The machine config is written with the network documents that came with 1.12.
 TALOS_KUBERNETES: dict[Minor, tuple[Minor, Minor]] = {
     (1, 12): ((1, 30), (1, 35)),
     (1, 13): ((1, 31), (1, 36)),
+    (1, 14): ((1, 32), (1, 37)),
 }
 OLDEST_KUBEADM: Minor = (1, 32)
 
