@@ -19,7 +19,7 @@ def hand_over_leadership(live: Live, node: Node) -> None:
     try:
         if member and others and live.etcd.leader(others[0]) == member.id:
             live.etcd.move_leader(member, others[0])
-            say(node.name, f"etcd's leadership moved to {others[0]}")
+            say(node.name, "etcd's leadership moved away")
     except (NotYet, Refused) as reason:
         say(node.name, f"etcd's leadership stays ({reason})")
 

@@ -40,7 +40,7 @@ CASES = [
     ({"cluster.kubernetesVersion": "latest"}, "cluster.kubernetesVersion: latest is not a full version; ..."),
     ({"cluster.kubernetesVersion": GONE}, "cluster.kubernetesVersion: is missing; ..."),
     ({"cluster.kubernetesVersion": "1.36.0"}, "... not supported by Talos 1.12.6; use Kubernetes 1.30 to 1.35, ..."),
-    ({"cluster.talos.version": "1.9.0"}, "cluster.talos.version: 1.9.0 is not supported; use Talos 1.12 to 1.13"),
+    ({"cluster.talos.version": "1.9.0"}, "cluster.talos.version: 1.9.0 is not supported; use Talos 1.12 to 1.14"),
     ({"cluster.talos": GONE}, "cluster.talos.version: is missing; ..."),
     ({"cluster.talos.patches": [{"op": "add", "path": "/a"}]}, "cluster.talos.patches[0]: ... is a JSON patch, ..."),
     ({"cluster.talos.patches": {"sysctls": {}}}, "cluster.talos.patches[0]: the value is not a Talos patch; ..."),

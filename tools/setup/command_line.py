@@ -58,7 +58,7 @@ def _containers(version: str) -> None:
 def _stack_jobs(wanted: needs.Needs) -> dict[str, Job]:
     jobs: dict[str, Job] = {f"{name} plugin": partial(plugins.install, "stacks", name) for name in wanted.plugins}
     if wanted.talos:
-        jobs["talosctl"] = programs.talosctl
+        jobs["talosctl"] = partial(programs.talosctl, wanted.talosctl)
     if wanted.node_image:
         jobs["node image"] = partial(_containers, wanted.node_image)
     return jobs
