@@ -13,7 +13,7 @@ from kubewright.model.plan import Node
 def _claim(node: Node, job: Output[str], member: bool) -> ResourceHookBinding:
     async def claim(args: ResourceHookArgs) -> None:
         from kubewright.operations.steps.claim import claim_machine  # slow to import, and no preview needs it
-        from kubewright.operations.unforeseen import require_departed
+        from kubewright.operations.steps.unforeseen import require_departed
 
         text = await job.future()
         assert text is not None, "hooks run only in `up`, where the identity is known"

@@ -21,7 +21,7 @@ from pulumi import automation
 from kubewright.model.config.stack import NAMESPACE, SECRET_KEYS
 from kubewright.model.errors import KubewrightError
 from kubewright.model.load import parse
-from kubewright.operations.kit.files import write_secret
+from kubewright.operations.project.files import write_secret
 from kubewright.stacks.sweep_config import stack_config
 from kubewright.tools.setup import cache, environment, layout
 

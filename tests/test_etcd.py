@@ -4,9 +4,9 @@ import socket
 
 import pytest
 
-from kubewright.operations.certificates import throwaway_authority
-from kubewright.operations.etcd import Etcd, NoQuorum
-from kubewright.operations.https import Unavailable
+from kubewright.operations.clients.certificates import throwaway_authority
+from kubewright.operations.clients.etcd import Etcd, NoQuorum
+from kubewright.operations.clients.https import Unavailable
 
 MUTE, CLOSED, ALSO_CLOSED = "127.0.0.1", "127.0.0.2", "127.0.0.3"
 NO_ROUTE = ["198.51.100.1", "198.51.100.2"]  # the lab has none

@@ -10,7 +10,7 @@ import yaml
 from kubewright.components.addons.values import Values
 from kubewright.model.errors import KubewrightError
 from kubewright.model.words import some
-from kubewright.operations.https import Client, Refused, Unavailable, mutual_tls
+from kubewright.operations.clients.https import Client, Refused, Unavailable, mutual_tls
 
 MARK = "Installed by Kubewright"  # a release's description starts with this
 _RELEASE_NAME = "meta.helm.sh/release-name"

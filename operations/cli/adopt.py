@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from kubewright.operations.cli import options
-from kubewright.operations.kit import backup_file, recovery
+from kubewright.operations.recovery import backup_file, procedures
 
 
 @click.command()
@@ -17,7 +17,7 @@ def command(file: str, passphrase_file: Path | None) -> None:
     Changes no machine. The backup names its stack, which must have no machines in its state.
     """
     backup = backup_file.read(backup_file.local(file), options.passphrase(passphrase_file))
-    if recovery.adopt(backup):
+    if procedures.adopt(backup):
         click.echo(f"Adopted {backup.job.plan.name}. The preview is empty.")
     else:
         click.echo(

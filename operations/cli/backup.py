@@ -6,7 +6,7 @@ import click
 
 from kubewright.model.errors import KubewrightError
 from kubewright.operations.cli import options
-from kubewright.operations.kit import backup_file, recovery
+from kubewright.operations.recovery import backup_file, procedures
 
 
 @click.command()
@@ -23,7 +23,7 @@ def command(file: str, stack: str | None, passphrase_file: Path | None, snapshot
     if path.is_file():
         raise KubewrightError(f"{path}: exists; give another name, or a folder")
     secret = options.passphrase(passphrase_file, new=True)
-    backup = recovery.take(stack, saved)
+    backup = procedures.take(stack, saved)
     if backup_file.names_folder(file):
         path /= f"{backup.stack}-{backup.taken:%Y%m%dT%H%M%SZ}.backup"
     backup_file.write(backup, path, secret)

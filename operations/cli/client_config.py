@@ -6,9 +6,9 @@ from pathlib import Path
 import click
 
 from kubewright.model.errors import KubewrightError
-from kubewright.operations import stack_state
+from kubewright.operations.access.client_files import Kind, install, make_current
 from kubewright.operations.cli import options
-from kubewright.operations.kit.client_files import Kind, install, make_current
+from kubewright.operations.project import stack_state
 
 
 def _named(kind: Kind) -> list[Path]:

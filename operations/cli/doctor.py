@@ -10,12 +10,12 @@ import click
 from kubewright.model.config.stack import SECRET_KEYS
 from kubewright.model.errors import KubewrightError
 from kubewright.model.history import History
-from kubewright.operations import stack_state
 from kubewright.operations.cli import options
-from kubewright.operations.kit.doctor import examine
-from kubewright.operations.progress import redact
-from kubewright.operations.reports import Finding
-from kubewright.operations.stack_files import blaming, read_config
+from kubewright.operations.inspection.doctor import examine
+from kubewright.operations.project import stack_state
+from kubewright.operations.project.stack_files import blaming, read_config
+from kubewright.operations.reporting.findings import Finding
+from kubewright.operations.reporting.progress import redact
 
 
 @click.command()

@@ -10,9 +10,9 @@ from kubewright.model.load import parse
 from kubewright.model.plan import Plan
 from kubewright.model.run import Credentials
 from kubewright.operations.cli import options
-from kubewright.operations.process import run
-from kubewright.operations.stack_files import blaming, name_for, read_config
-from kubewright.operations.stack_state import history
+from kubewright.operations.clients.process import run
+from kubewright.operations.project.stack_files import blaming, name_for, read_config
+from kubewright.operations.project.stack_state import history
 
 _TOKEN = "kubewright:proxmoxToken"
 _UNUSED = {

@@ -5,10 +5,10 @@ import json
 import click
 import yaml
 
-from kubewright.operations import stack_state
+from kubewright.operations.access.login import inventory
 from kubewright.operations.cli import options
-from kubewright.operations.kit.files import own_folder
-from kubewright.operations.kit.login import inventory
+from kubewright.operations.project import stack_state
+from kubewright.operations.project.files import own_folder
 
 
 @click.command()

@@ -33,7 +33,7 @@ def main() -> None:
     try:
         _kubewright(prog_name="kubewright")
     except KubewrightError as error:
-        from kubewright.operations.progress import redact
+        from kubewright.operations.reporting.progress import redact
 
         print(redact(str(error)), file=sys.stderr)
         sys.exit(1)

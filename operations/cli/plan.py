@@ -12,7 +12,7 @@ from kubewright.model.errors import ConfigError
 from kubewright.model.load import parse, warnings
 from kubewright.model.report import node_summary, node_table
 from kubewright.operations.cli import options
-from kubewright.operations.stack_files import blaming, name_for, read_config, stack_name
+from kubewright.operations.project.stack_files import blaming, name_for, read_config, stack_name
 
 
 @click.command()
@@ -38,7 +38,7 @@ def command(file: Path, old_file: Path | None, stack: str | None, as_json: bool,
         config = read_config(file)
     old, established = None, False
     if stack:
-        from kubewright.operations.stack_state import history  # slow to import
+        from kubewright.operations.project.stack_state import history  # slow to import
 
         past = history(stack)
         old, established = past.standing, past.established

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from kubewright.operations.cli import options
-from kubewright.operations.kit import backup_file, recovery
+from kubewright.operations.recovery import backup_file, procedures
 
 
 @click.command()
@@ -19,9 +19,9 @@ def command(file: str, check: bool, passphrase_file: Path | None) -> None:
     """
     backup = backup_file.read(backup_file.local(file), options.passphrase(passphrase_file))
     if check:
-        for line in recovery.check_restore(backup):
+        for line in procedures.check_restore(backup):
             click.echo(line)
         click.echo(f"Nothing was found that would stop a restore of {backup.job.plan.name} from {file}.")
         return
-    recovery.restore(backup)
+    procedures.restore(backup)
     click.echo(f"Restored {backup.job.plan.name} as it was on {backup.taken:%F at %R} UTC.")

@@ -11,9 +11,9 @@ import click
 
 from kubewright.model.errors import KubewrightError
 from kubewright.model.words import some
-from kubewright.operations import stack_state
+from kubewright.operations.access.login import ssh_options
 from kubewright.operations.cli import options
-from kubewright.operations.kit.login import ssh_options
+from kubewright.operations.project import stack_state
 
 
 @click.command(context_settings={"allow_interspersed_args": False})

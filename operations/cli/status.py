@@ -7,10 +7,10 @@ import click
 
 from kubewright.model.history import read_history
 from kubewright.model.report import table
-from kubewright.operations import stack_state
 from kubewright.operations.cli import options
-from kubewright.operations.https import Json
-from kubewright.operations.kit.status import Survey
+from kubewright.operations.clients.https import Json
+from kubewright.operations.inspection.status import Survey
+from kubewright.operations.project import stack_state
 
 
 @click.command()

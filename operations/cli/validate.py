@@ -8,7 +8,7 @@ from kubewright.model.errors import ConfigError
 from kubewright.model.load import SealedConfigError, parse, warnings
 from kubewright.model.refusals import refusals
 from kubewright.operations.cli import options
-from kubewright.operations.stack_files import blaming, name_for, read_config
+from kubewright.operations.project.stack_files import blaming, name_for, read_config
 
 
 @click.command()

@@ -6,7 +6,7 @@ from kubewright.model.errors import KubewrightError
 from kubewright.model.plan import Node
 from kubewright.operations.distributions.base import Presence
 from kubewright.operations.distributions.linux import Linux
-from kubewright.operations.reports import Pending
+from kubewright.operations.reporting.findings import Pending
 
 _NO_CLUSTER = "cluster.distribution is none, so these machines form no cluster"
 

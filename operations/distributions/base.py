@@ -11,8 +11,8 @@ from pathlib import Path
 
 from kubewright.model.plan import Node
 from kubewright.model.run import Job
-from kubewright.operations.etcd import Etcd
-from kubewright.operations.reports import Finding, Pending
+from kubewright.operations.clients.etcd import Etcd
+from kubewright.operations.reporting.findings import Finding, Pending
 
 
 class Presence(Enum):

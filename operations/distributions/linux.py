@@ -5,12 +5,12 @@ from collections.abc import Iterable, Mapping
 from kubewright.model.errors import NodeError
 from kubewright.model.plan import Node
 from kubewright.model.run import Job
+from kubewright.operations.clients.ssh import Ssh, WrongHostKey
 from kubewright.operations.distributions import linux_disks, linux_settings
 from kubewright.operations.distributions.base import Distribution, Presence
 from kubewright.operations.distributions.linux_scripts import LOGS, answers, ask, detached, lines
 from kubewright.operations.distributions.linux_settings import Setting
-from kubewright.operations.progress import say
-from kubewright.operations.ssh import Ssh, WrongHostKey
+from kubewright.operations.reporting.progress import say
 
 # cloud-init's last stage has a job from the start of a boot until it ends, and none if it found no seed.
 _BOOTING = "case $(systemctl list-jobs --no-legend 2>&1 || true) in *cloud-final*) echo booting; exit ;; esac"

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from posixpath import dirname
 from shlex import quote
 
-from kubewright.operations.ssh import as_input
+from kubewright.operations.clients.ssh import as_input
 
 STATE = "/var/lib/kubewright"
 LOGS = "/var/log/kubewright"

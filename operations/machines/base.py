@@ -8,7 +8,7 @@ from typing import ClassVar
 from kubewright.model.identity import Mark
 from kubewright.model.plan import Node
 from kubewright.model.run import Job
-from kubewright.operations.reports import Finding, Pending
+from kubewright.operations.reporting.findings import Finding, Pending
 
 
 @dataclass(frozen=True)

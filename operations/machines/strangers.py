@@ -4,7 +4,7 @@ The id follows from the identity, so a stack whose state was lost meets its own 
 """
 
 from kubewright.model.identity import Mark
-from kubewright.operations.reports import Finding
+from kubewright.operations.reporting.findings import Finding
 
 
 def is_namesake(mark: Mark | None, node: str) -> bool:

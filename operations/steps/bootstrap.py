@@ -7,7 +7,7 @@ from pathlib import Path
 from kubewright.model.errors import KubewrightError
 from kubewright.model.plan import Node
 from kubewright.operations.distributions.base import Presence
-from kubewright.operations.progress import say, together, wait
+from kubewright.operations.reporting.progress import say, together, wait
 from kubewright.operations.steps.join import make_blank
 from kubewright.operations.steps.live import Live
 from kubewright.operations.steps.snapshots import RESTORE_VARIABLE

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from kubewright.model.errors import KubewrightError
 from kubewright.model.plan import Node
 from kubewright.operations.distributions.base import Presence
-from kubewright.operations.progress import together
+from kubewright.operations.reporting.progress import together
 from kubewright.operations.steps.drain import await_detached, drain, uncordon
 from kubewright.operations.steps.gate import await_cni_rolled, require_healthy_others, require_users_gate
 from kubewright.operations.steps.join import join_nodes

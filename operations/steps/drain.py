@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from kubewright.model.errors import NodeError
 from kubewright.model.plan import Node
-from kubewright.operations.https import Json, Refused
-from kubewright.operations.progress import NotYet, say, together, wait
+from kubewright.operations.clients.https import Json, Refused
+from kubewright.operations.reporting.progress import NotYet, say, together, wait
 from kubewright.operations.steps.live import Live
 
 _NOTE = "kubewright.io/disrupted"  # its value is what to go back to, since the user may have cordoned the node too

@@ -7,9 +7,9 @@ from collections.abc import Collection, Sequence
 from kubewright.model.client_configs import kubeconfig
 from kubewright.model.errors import KubewrightError, NodeError
 from kubewright.model.plan import Node
-from kubewright.operations.certificates import issue_client
-from kubewright.operations.process import run
-from kubewright.operations.progress import NotYet, say, wait
+from kubewright.operations.clients.certificates import issue_client
+from kubewright.operations.clients.process import run
+from kubewright.operations.reporting.progress import NotYet, say, wait
 from kubewright.operations.steps.live import Live, member_of
 from kubewright.operations.steps.workloads import cni_faults, require_cni_rolled
 

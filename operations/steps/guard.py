@@ -2,11 +2,11 @@
 
 from kubewright.model.errors import KubewrightError
 from kubewright.model.run import Watch
+from kubewright.operations.clients.etcd import Etcd, Member
+from kubewright.operations.clients.https import Unavailable
+from kubewright.operations.clients.kube import Kube
 from kubewright.operations.distributions.talos.api import credentials
 from kubewright.operations.distributions.talos.etcd import TalosEtcd
-from kubewright.operations.etcd import Etcd, Member
-from kubewright.operations.https import Unavailable
-from kubewright.operations.kube import Kube
 
 _TALOS_GATEWAY = 2383  # from Talos 1.14
 

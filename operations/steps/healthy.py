@@ -2,7 +2,7 @@
 
 from kubewright.model.errors import KubewrightError
 from kubewright.model.plan import Node
-from kubewright.operations.progress import NotYet, say, together, wait
+from kubewright.operations.reporting.progress import NotYet, say, together, wait
 from kubewright.operations.steps.gate import WAYS_FORWARD
 from kubewright.operations.steps.live import Live
 from kubewright.operations.steps.workloads import workloads

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from kubewright.model.errors import KubewrightError, NodeError
 from kubewright.model.plan import Node
 from kubewright.operations.distributions.base import Presence
-from kubewright.operations.progress import NotYet, say, together, wait
+from kubewright.operations.reporting.progress import NotYet, say, together, wait
 from kubewright.operations.steps.labels import sync_labels
 from kubewright.operations.steps.live import Live, member_of
 from kubewright.operations.steps.membership import forget

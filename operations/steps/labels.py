@@ -3,9 +3,9 @@
 import json
 
 from kubewright.model.plan import Node
-from kubewright.operations.https import Json, Refused
-from kubewright.operations.kube import Kube
-from kubewright.operations.progress import say
+from kubewright.operations.clients.https import Json, Refused
+from kubewright.operations.clients.kube import Kube
+from kubewright.operations.reporting.progress import say
 
 _OURS = "kubewright.io/managed"  # what the Plan put there, so that a removal leaves everyone else's alone
 _CONTROL_PLANE_TAINT = ["node-role.kubernetes.io/control-plane", "NoSchedule"]  # distributions add it by themselves

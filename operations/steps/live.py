@@ -6,14 +6,14 @@ from functools import cached_property
 from kubewright.model.errors import NodeError
 from kubewright.model.plan import Node
 from kubewright.model.run import Job
+from kubewright.operations.clients.etcd import Etcd, Member
+from kubewright.operations.clients.https import Json
+from kubewright.operations.clients.kube import Kube
 from kubewright.operations.distributions import distribution_for
 from kubewright.operations.distributions.base import Distribution, Presence
-from kubewright.operations.etcd import Etcd, Member
-from kubewright.operations.https import Json
-from kubewright.operations.kube import Kube
 from kubewright.operations.machines import hypervisor_for
 from kubewright.operations.machines.base import Hypervisor, Machine
-from kubewright.operations.progress import NotYet, hide, say, together, wait
+from kubewright.operations.reporting.progress import NotYet, hide, say, together, wait
 
 
 def member_of(node: Node, members: list[Member]) -> Member | None:

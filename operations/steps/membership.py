@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from kubewright.model.errors import KubewrightError
 from kubewright.model.plan import Node
+from kubewright.operations.clients.https import Json, Refused
 from kubewright.operations.distributions.base import Presence
-from kubewright.operations.https import Json, Refused
-from kubewright.operations.progress import NotYet, say, together, wait
+from kubewright.operations.reporting.progress import NotYet, say, together, wait
 from kubewright.operations.steps.live import Live, member_of
 
 

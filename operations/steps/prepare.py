@@ -2,11 +2,11 @@
 
 from kubewright.model.errors import KubewrightError, NodeError
 from kubewright.model.plan import Node
+from kubewright.operations.clients.etcd import NoQuorum
+from kubewright.operations.clients.https import Unavailable
 from kubewright.operations.distributions.base import Presence
-from kubewright.operations.etcd import NoQuorum
-from kubewright.operations.https import Unavailable
 from kubewright.operations.machines.base import Machine
-from kubewright.operations.progress import say, together, wait
+from kubewright.operations.reporting.progress import say, together, wait
 from kubewright.operations.steps.claim import provide_image
 from kubewright.operations.steps.drain import is_disrupted
 from kubewright.operations.steps.gate import require_healthy_others

@@ -1,6 +1,6 @@
 """Removes the members that the Plan lacks. Pulumi deletes their machines afterwards."""
 
-from kubewright.operations.progress import together
+from kubewright.operations.reporting.progress import together
 from kubewright.operations.steps.disruption import remove
 from kubewright.operations.steps.drain import cordon, uncordon
 from kubewright.operations.steps.live import Live

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from kubewright.model.plan import Node
+from kubewright.operations.clients.https import Json
 from kubewright.operations.distributions.base import Presence
-from kubewright.operations.https import Json
-from kubewright.operations.progress import NotYet, say, together, wait
-from kubewright.operations.reports import Pending
+from kubewright.operations.reporting.findings import Pending
+from kubewright.operations.reporting.progress import NotYet, say, together, wait
 from kubewright.operations.steps.disruption import batches, vacate
 from kubewright.operations.steps.drain import is_disrupted, note, uncordon
 from kubewright.operations.steps.gate import require_healthy_others, require_users_gate

@@ -4,7 +4,7 @@ import os
 from datetime import UTC, datetime
 from pathlib import Path
 
-from kubewright.operations.progress import NotYet, say, wait
+from kubewright.operations.reporting.progress import NotYet, say, wait
 from kubewright.operations.steps.live import Live
 
 RESTORE_VARIABLE = "KUBEWRIGHT_RESTORE_SNAPSHOT"  # how `kubewright restore` tells the bootstrap step of its file

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from kubewright.operations.https import Json
-from kubewright.operations.progress import NotYet
+from kubewright.operations.clients.https import Json
+from kubewright.operations.reporting.progress import NotYet
 from kubewright.operations.steps.live import Live
 
 _SYSTEM = {("kube-system", "coredns"), ("kube-system", "kube-proxy")}

@@ -5,9 +5,9 @@ import io
 import pytest
 
 from kubewright.model.errors import NodeError
+from kubewright.operations.clients.kube import Kube
 from kubewright.operations.distributions.base import Presence
 from kubewright.operations.distributions.kubeadm import Kubeadm, layout, vip
-from kubewright.operations.kube import Kube
 from tests.kubeadm import containers, jobs
 from tests.kubeadm.containers import shell
 from tests.lab import wait_for

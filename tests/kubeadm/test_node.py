@@ -13,11 +13,11 @@ import pytest
 from kubewright.model.errors import KubewrightError, NodeError
 from kubewright.model.identity import public_line
 from kubewright.model.plan import Image
+from kubewright.operations.clients.ssh import Ssh, Unreachable, WrongHostKey
 from kubewright.operations.distributions.bare import Bare
 from kubewright.operations.distributions.base import Presence
 from kubewright.operations.distributions.kubeadm import Kubeadm, foresight, layout, software
 from kubewright.operations.distributions.linux_scripts import write
-from kubewright.operations.ssh import Ssh, Unreachable, WrongHostKey
 from tests.kubeadm import containers, jobs
 from tests.lab import wait_for
 

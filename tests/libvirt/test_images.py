@@ -15,7 +15,7 @@ from kubewright.model.errors import KubewrightError
 from kubewright.model.plan import Image
 from kubewright.model.run import Credentials
 from kubewright.operations.machines.libvirt import image_source, images
-from kubewright.operations.progress import together
+from kubewright.operations.reporting.progress import together
 from tests.libvirt.stacks import config, hypervisor, idle_image
 
 

@@ -16,9 +16,9 @@ from kubewright.model.load import read_stack_file
 from kubewright.model.reference import reference
 from kubewright.model.run import Run
 from kubewright.model.schema import config_schema, stack_schema
-from kubewright.operations import stack_state
 from kubewright.operations.cli import plan as plan_command
 from kubewright.operations.cli import validate
+from kubewright.operations.project import stack_state
 from tests.model.samples import EXAMPLES, GONE, KUBE_PROXY, ROOT, config, plan
 
 

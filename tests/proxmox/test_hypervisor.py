@@ -13,8 +13,8 @@ from kubewright.model.history import History
 from kubewright.model.identity import Mark
 from kubewright.model.intent import decide
 from kubewright.model.load import parse
-from kubewright.operations.progress import together
-from kubewright.operations.reports import Pending
+from kubewright.operations.reporting.findings import Pending
+from kubewright.operations.reporting.progress import together
 from tests.proxmox.bench import IDENTITY, LINUX, TALOS, URL, edited, hypervisor, plant
 from tests.proxmox.double.cluster import QCOW2
 from tests.proxmox.double.state import options

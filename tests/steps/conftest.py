@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from kubewright.operations import progress
+from kubewright.operations.reporting import progress
 from kubewright.operations.steps import bootstrap
 from tests.steps.world import World, dev
 

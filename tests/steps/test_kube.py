@@ -2,9 +2,9 @@
 
 import pytest
 
-from kubewright.operations.certificates import throwaway_authority
-from kubewright.operations.https import Refused, Unavailable
-from kubewright.operations.kube import Kube
+from kubewright.operations.clients.certificates import throwaway_authority
+from kubewright.operations.clients.https import Refused, Unavailable
+from kubewright.operations.clients.kube import Kube
 from tests.lab import wait_for
 from tests.lab.certificates import Certificates
 from tests.lab.control_plane import start_api_server, start_etcd

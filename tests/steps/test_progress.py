@@ -1,7 +1,7 @@
 import pytest
 
 from kubewright.model.errors import KubewrightError, NodeError
-from kubewright.operations.progress import NotYet, hide, redact, together, wait
+from kubewright.operations.reporting.progress import NotYet, hide, redact, together, wait
 
 
 @pytest.mark.parametrize(

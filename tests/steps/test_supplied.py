@@ -7,7 +7,7 @@ from cryptography import x509
 
 from kubewright.model.errors import ConfigError
 from kubewright.model.supplied import read_supplied
-from kubewright.operations.certificates import issue_client
+from kubewright.operations.clients.certificates import issue_client
 from kubewright.tools import node_image
 
 

@@ -18,11 +18,11 @@ from kubewright.model.intent import decide
 from kubewright.model.load import parse, read_stack_file
 from kubewright.model.plan import Node
 from kubewright.model.run import Job
+from kubewright.operations.clients.etcd import Member, NoQuorum
+from kubewright.operations.clients.https import Unavailable
 from kubewright.operations.distributions.base import Distribution, Presence
-from kubewright.operations.etcd import Member, NoQuorum
-from kubewright.operations.https import Unavailable
 from kubewright.operations.machines.base import Hypervisor, Machine
-from kubewright.operations.reports import Pending
+from kubewright.operations.reporting.findings import Pending
 from kubewright.operations.steps import bootstrap, claim, healthy, join, prepare, retire, rollout, take_out
 from kubewright.operations.steps.live import Live
 

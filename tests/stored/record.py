@@ -16,7 +16,7 @@ from urllib.parse import urlsplit
 import yaml
 
 from kubewright.model.run import Job
-from kubewright.operations.kit import backup_file
+from kubewright.operations.recovery import backup_file
 from tests import lab
 from tests.addons import cilium_operator
 from tests.lab.certificates import Certificates

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from kubewright.operations.kit import backup_file
+from kubewright.operations.recovery import backup_file
 from tests.lab import Project
 from tests.stored.surroundings import PASSPHRASE, surroundings
 

@@ -4,7 +4,7 @@ from contextlib import ExitStack
 
 from kubewright.operations.distributions.base import Presence
 from kubewright.operations.distributions.talos import Talos
-from kubewright.operations.progress import NotYet, wait
+from kubewright.operations.reporting.progress import NotYet, wait
 from tests.lab import require_lab, wait_for
 from tests.proxmox.guests import Boot, ip
 from tests.talos import jobs

@@ -6,10 +6,10 @@ import time
 import pytest
 
 from kubewright.model.errors import NodeError
+from kubewright.operations.clients.kube import Kube
 from kubewright.operations.distributions.base import Presence
-from kubewright.operations.kube import Kube
-from kubewright.operations.progress import wait
-from kubewright.operations.reports import Pending
+from kubewright.operations.reporting.findings import Pending
+from kubewright.operations.reporting.progress import wait
 from tests.lab import wait_for
 from tests.talos.jobs import identity
 from tests.talos.rack import Rack

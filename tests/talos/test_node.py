@@ -10,7 +10,7 @@ from kubewright.model.errors import KubewrightError, NodeError
 from kubewright.operations.distributions.base import Presence
 from kubewright.operations.distributions.talos.api import Api, talosconfig
 from kubewright.operations.distributions.talos.machine_config import render
-from kubewright.operations.reports import Pending
+from kubewright.operations.reporting.findings import Pending
 from tests.lab import wait_for
 from tests.talos.double.factory import Factory
 from tests.talos.jobs import identity

@@ -4,10 +4,10 @@ import pytest
 
 from kubewright.model.errors import KubewrightError
 from kubewright.model.run import Watch
-from kubewright.operations.etcd import Etcd, NoQuorum
-from kubewright.operations.https import Unavailable
-from kubewright.operations.kube import Kube
-from kubewright.operations.progress import wait
+from kubewright.operations.clients.etcd import Etcd, NoQuorum
+from kubewright.operations.clients.https import Unavailable
+from kubewright.operations.clients.kube import Kube
+from kubewright.operations.reporting.progress import wait
 from kubewright.operations.steps.guard import guard
 from tests.lab import wait_for
 from tests.talos.double import vip

@@ -3,9 +3,9 @@
 import pytest
 
 from kubewright.model.run import Watch
-from kubewright.operations.etcd import Etcd
-from kubewright.operations.https import Unavailable
-from kubewright.operations.reports import Pending
+from kubewright.operations.clients.etcd import Etcd
+from kubewright.operations.clients.https import Unavailable
+from kubewright.operations.reporting.findings import Pending
 from kubewright.operations.steps.guard import guard
 from tests.talos.jobs import identity
 from tests.talos.rack import Rack

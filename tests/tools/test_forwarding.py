@@ -12,7 +12,7 @@ import pytest
 
 from kubewright.model.history import History
 from kubewright.model.load import read_stack_file
-from kubewright.operations.kit.doctor import examine
+from kubewright.operations.inspection.doctor import examine
 from kubewright.tools.setup import docker, forwarding
 from tests import lab
 from tests.proxmox.guests import ip

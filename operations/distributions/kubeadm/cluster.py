@@ -10,9 +10,9 @@ import yaml
 
 from kubewright.model.errors import KubewrightError
 from kubewright.model.plan import Node
+from kubewright.operations.clients.kube import Kube
 from kubewright.operations.distributions.kubeadm.layout import CRI_SOCKET
-from kubewright.operations.kube import Kube
-from kubewright.operations.progress import hide
+from kubewright.operations.reporting.progress import hide
 
 _SYSTEM = "/api/v1/namespaces/kube-system"
 _CONFIG = f"{_SYSTEM}/configmaps/kubeadm-config"

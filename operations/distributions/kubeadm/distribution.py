@@ -9,6 +9,8 @@ from typing import IO
 from kubewright.model.errors import KubewrightError, NodeError
 from kubewright.model.plan import Node
 from kubewright.model.run import Job
+from kubewright.operations.clients.kube import Kube
+from kubewright.operations.clients.ssh import Unreachable
 from kubewright.operations.distributions import linux_settings
 from kubewright.operations.distributions.base import Presence
 from kubewright.operations.distributions.kubeadm import (
@@ -29,10 +31,8 @@ from kubewright.operations.distributions.kubeadm.host import Host
 from kubewright.operations.distributions.linux import Linux
 from kubewright.operations.distributions.linux_scripts import await_lock, lines, write
 from kubewright.operations.distributions.linux_settings import Setting
-from kubewright.operations.kube import Kube
-from kubewright.operations.progress import NotYet, say, together, wait
-from kubewright.operations.reports import Finding, Pending
-from kubewright.operations.ssh import Unreachable
+from kubewright.operations.reporting.findings import Finding, Pending
+from kubewright.operations.reporting.progress import NotYet, say, together, wait
 
 _LOGS = """\
 for unit in containerd kubelet; do systemctl -q is-active $unit || echo "$unit is not running"; done

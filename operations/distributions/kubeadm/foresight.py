@@ -12,8 +12,8 @@ from kubewright.operations.distributions import linux_settings
 from kubewright.operations.distributions.kubeadm import host, layout, software
 from kubewright.operations.distributions.kubeadm.host import Host
 from kubewright.operations.distributions.linux import Linux
-from kubewright.operations.progress import together
-from kubewright.operations.reports import Finding
+from kubewright.operations.reporting.findings import Finding
+from kubewright.operations.reporting.progress import together
 
 _PATIENCE = 60
 

@@ -1,7 +1,7 @@
 """Where things are on a node. Existing clusters rely on these paths."""
 
+from kubewright.operations.clients.ssh import PATH as SYSTEM_PATH
 from kubewright.operations.distributions.linux_scripts import STATE
-from kubewright.operations.ssh import PATH as SYSTEM_PATH
 
 BUNDLES = "/opt/kubewright/kubernetes"  # VERSION/{bin,images/all,images/control-plane,etcd-tag}
 BIN = f"{STATE}/bin"  # links to the kubeadm, kubelet and kubectl in use

@@ -5,7 +5,7 @@ import socket
 from typing import Any, Literal
 
 from kubewright.model.identity import Authority, Identity
-from kubewright.operations.certificates import issue_client
+from kubewright.operations.clients.certificates import issue_client
 from kubewright.operations.distributions.talos.bundle import encode, os_authority
 from kubewright.operations.distributions.talos.talosctl import Failure, File, as_yaml, talosctl
 

@@ -9,7 +9,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from kubewright.model.errors import KubewrightError
 from kubewright.model.identity import Authority, Identity
-from kubewright.operations.progress import hide
+from kubewright.operations.reporting.progress import hide
 
 _ALPHABET = string.ascii_lowercase + string.digits
 _SECRETBOX = "secrets.secretboxencryptionsecret"

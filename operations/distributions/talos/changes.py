@@ -10,7 +10,7 @@ from kubewright.operations.distributions.talos.api import Api
 from kubewright.operations.distributions.talos.drift import RESTARTS_API_SERVER, installer_reasons
 from kubewright.operations.distributions.talos.machine_config import MachineConfig, minor, talos_of
 from kubewright.operations.distributions.talos.talosctl import Failure, Silence, client_version
-from kubewright.operations.progress import NotYet, say, wait
+from kubewright.operations.reporting.progress import NotYet, say, wait
 
 # The keys of the machine config from which Talos makes the spec of each part of Kubernetes
 _SOURCES = {

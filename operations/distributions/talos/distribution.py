@@ -9,6 +9,9 @@ from typing import TypeVar
 
 from kubewright.model.errors import KubewrightError, NodeError
 from kubewright.model.plan import Node
+from kubewright.operations.clients.etcd import Etcd
+from kubewright.operations.clients.https import Refused, Unavailable
+from kubewright.operations.clients.kube import Kube
 from kubewright.operations.distributions.base import Distribution, Presence
 from kubewright.operations.distributions.talos import changes, factory, health, manifests, preflight, vip
 from kubewright.operations.distributions.talos.api import Api, talosconfig
@@ -17,11 +20,8 @@ from kubewright.operations.distributions.talos.etcd import TalosEtcd
 from kubewright.operations.distributions.talos.machine_config import MachineConfig, render, talos_of
 from kubewright.operations.distributions.talos.presence import IN_SERVICE, presence
 from kubewright.operations.distributions.talos.talosctl import Failure, File
-from kubewright.operations.etcd import Etcd
-from kubewright.operations.https import Refused, Unavailable
-from kubewright.operations.kube import Kube
-from kubewright.operations.progress import NotYet, redact, say, together, wait
-from kubewright.operations.reports import Finding, Pending
+from kubewright.operations.reporting.findings import Finding, Pending
+from kubewright.operations.reporting.progress import NotYet, redact, say, together, wait
 
 T = TypeVar("T")
 # From 1.14 these may have partitions of their own, which wiping EPHEMERAL would spare.

@@ -17,7 +17,7 @@ from kubewright.operations.distributions.talos.machine_config import (
 )
 from kubewright.operations.distributions.talos.reboots import needs_reboot
 from kubewright.operations.distributions.talos.settings import volume_name
-from kubewright.operations.reports import Pending
+from kubewright.operations.reporting.findings import Pending
 
 _GIB = 1 << 30
 # The schematic with no extension, which is what an image from outside the Image Factory amounts to.

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import IO
 from urllib.parse import urlsplit
 
+from kubewright.operations.clients.etcd import Down, Etcd, Member, NoQuorum
+from kubewright.operations.clients.https import Unavailable
 from kubewright.operations.distributions.talos.api import Api
 from kubewright.operations.distributions.talos.talosctl import Failure, File, Silence
-from kubewright.operations.etcd import Down, Etcd, Member, NoQuorum
-from kubewright.operations.https import Unavailable
 
 # Rows of talosctl's tables. A member that never started has neither a name nor a client URL.
 _MEMBER = re.compile(r"\b([0-9a-f]{16}) +(?:([^\s:]+) +)?(https://[^\s,]+).* (true|false) *$", re.MULTILINE)

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from kubewright.model.plan import Node
+from kubewright.operations.clients.kube import Kube
 from kubewright.operations.distributions.talos.api import Api
 from kubewright.operations.distributions.talos.machine_config import MachineConfig
-from kubewright.operations.kube import Kube
 
 _PODS = {"kube-apiserver": "apiServer", "kube-controller-manager": "controllerManager", "kube-scheduler": "scheduler"}
 _EMPTY: tuple[object, ...] = ("", "0", "false", "null", [], {})  # Go leaves these out of a kubelet's configuration

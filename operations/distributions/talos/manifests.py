@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
+from kubewright.operations.clients.https import Json
+from kubewright.operations.clients.kube import Kube
 from kubewright.operations.distributions.talos.api import Api
-from kubewright.operations.https import Json
-from kubewright.operations.kube import Kube
-from kubewright.operations.progress import say
+from kubewright.operations.reporting.progress import say
 
 _MANIFESTS = ("05-flannel", "10-kube-proxy", "11-core-dns")
 

@@ -8,8 +8,8 @@ from kubewright.model.run import Job
 from kubewright.operations.distributions.talos.machine_config import DIALECT, minor, render, talos_of
 from kubewright.operations.distributions.talos.settings import volume_name
 from kubewright.operations.distributions.talos.talosctl import Failure, client_version
-from kubewright.operations.progress import together
-from kubewright.operations.reports import Finding
+from kubewright.operations.reporting.findings import Finding
+from kubewright.operations.reporting.progress import together
 
 _OLDEST = ".".join(map(str, DIALECT))
 

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from typing import IO
 
 from kubewright.model.errors import KubewrightError
-from kubewright.operations import process
-from kubewright.operations.progress import NotYet, redact
+from kubewright.operations.clients import process
+from kubewright.operations.reporting.progress import NotYet, redact
 
 _UNANSWERED = re.compile(r"code = (Unavailable|DeadlineExceeded|Canceled)")
 _WRAPPING = re.compile(

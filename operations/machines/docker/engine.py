@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any
 
 from kubewright.model.errors import KubewrightError
-from kubewright.operations.process import run
+from kubewright.operations.clients.process import run
 
 OWNER_LABEL = "kubewright.cluster"  # the cluster's id, on containers, networks and volumes
 MARK_LABEL = "kubewright.mark"

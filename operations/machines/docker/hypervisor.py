@@ -8,12 +8,12 @@ from kubewright.model.errors import KubewrightError
 from kubewright.model.identity import Mark
 from kubewright.model.plan import Node
 from kubewright.model.words import some
+from kubewright.operations.clients.process import run
 from kubewright.operations.machines import strangers
 from kubewright.operations.machines.base import Hypervisor, Machine
 from kubewright.operations.machines.docker import engine
 from kubewright.operations.machines.docker.engine import docker, inspect
-from kubewright.operations.process import run
-from kubewright.operations.reports import Finding, Pending
+from kubewright.operations.reporting.findings import Finding, Pending
 
 _BUNDLES = "/opt/kubewright/kubernetes"
 # Unpacked aside and renamed, so that a folder with the version's name is always whole.

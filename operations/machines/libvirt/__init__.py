@@ -12,8 +12,8 @@ from kubewright.operations.machines.libvirt import console, hardware, image_sour
 from kubewright.operations.machines.libvirt.guest import OFF, Guest, mark_of, own_disks
 from kubewright.operations.machines.libvirt.host import Host
 from kubewright.operations.machines.libvirt.pool import Pool
-from kubewright.operations.progress import together
-from kubewright.operations.reports import Finding, Pending
+from kubewright.operations.reporting.findings import Finding, Pending
+from kubewright.operations.reporting.progress import together
 
 
 def _image(node: Node) -> Image:

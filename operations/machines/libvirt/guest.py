@@ -12,8 +12,8 @@ from kubewright.model.plan import Libvirt, Node
 from kubewright.operations.machines.libvirt import hardware, names
 from kubewright.operations.machines.libvirt.host import Host, VirshError
 from kubewright.operations.machines.libvirt.pool import GIB
-from kubewright.operations.progress import NotYet, say, wait
-from kubewright.operations.reports import Pending
+from kubewright.operations.reporting.findings import Pending
+from kubewright.operations.reporting.progress import NotYet, say, wait
 
 OFF = "shut off"
 

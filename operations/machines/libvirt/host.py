@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
 from kubewright.model.errors import KubewrightError
-from kubewright.operations import process
+from kubewright.operations.clients import process
 
 
 class VirshError(KubewrightError):

@@ -21,7 +21,7 @@ import zstandard
 
 from kubewright.model.errors import KubewrightError
 from kubewright.model.plan import Image
-from kubewright.operations.progress import say
+from kubewright.operations.reporting.progress import say
 
 SECTOR = 512
 CHUNK = 2**20

@@ -21,7 +21,7 @@ from kubewright.operations.machines.libvirt import image_source
 from kubewright.operations.machines.libvirt.host import Host, VirshError
 from kubewright.operations.machines.libvirt.image_source import CHUNK, SECTOR
 from kubewright.operations.machines.libvirt.pool import GIB, Pool
-from kubewright.operations.progress import say
+from kubewright.operations.reporting.progress import say
 
 _IMAGE_NAME = re.compile(r"kubewright-[0-9a-z.-]+\.(qcow2|raw)")
 _DISK_NAME = re.compile(r".+\.[0-9a-f]{12}\.[0-9a-f]+\..+")

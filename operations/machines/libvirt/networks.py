@@ -2,7 +2,7 @@
 
 from kubewright.model.errors import KubewrightError
 from kubewright.operations.machines.libvirt.host import Host
-from kubewright.operations.progress import say
+from kubewright.operations.reporting.progress import say
 
 
 def vacate(host: Host, name: str) -> None:

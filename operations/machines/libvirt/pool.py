@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element, SubElement
 from kubewright.model.errors import KubewrightError
 from kubewright.operations.machines.libvirt import names
 from kubewright.operations.machines.libvirt.host import Host, VirshError
-from kubewright.operations.progress import NotYet, say, wait
+from kubewright.operations.reporting.progress import NotYet, say, wait
 
 GIB = 2**30
 FILE_POOLS = ("dir", "fs", "netfs")  # the kinds that can hold qcow2 files

@@ -12,7 +12,7 @@ from kubewright.operations.machines.libvirt import hardware, image_source, image
 from kubewright.operations.machines.libvirt.guest import mark_of
 from kubewright.operations.machines.libvirt.host import Host, VirshError
 from kubewright.operations.machines.libvirt.pool import FILE_POOLS, GIB, Pool
-from kubewright.operations.reports import Finding
+from kubewright.operations.reporting.findings import Finding
 
 # The provider runs the last two, by these names.
 PROGRAMS = {"virsh": "libvirt-clients", "mkisofs": "genisoimage", "xsltproc": "xsltproc"}

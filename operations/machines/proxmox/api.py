@@ -14,7 +14,7 @@ import urllib3
 from kubewright.model.errors import KubewrightError
 from kubewright.model.plan import Proxmox
 from kubewright.model.run import Credentials
-from kubewright.operations.progress import NotYet, hide, wait
+from kubewright.operations.reporting.progress import NotYet, hide, wait
 
 TOKEN_VARIABLE = "PROXMOX_VE_API_TOKEN"
 CA_VARIABLE = "KUBEWRIGHT_PROXMOX_CA"  # the provider has no setting for a CA, and gets this as its SSL_CERT_FILE

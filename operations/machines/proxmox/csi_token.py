@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from kubewright.model.run import Credentials, Job
 from kubewright.operations.machines.proxmox.api import TOKEN_FORM, Api, ProxmoxError
 from kubewright.operations.machines.proxmox.privileges import CSI_DRIVER
-from kubewright.operations.reports import Finding
+from kubewright.operations.reporting.findings import Finding
 
 _SET = "run `pulumi config set --secret kubewright:csiToken`, or remove the key to have a token made"
 

@@ -14,12 +14,12 @@ from kubewright.model.identity import Mark
 from kubewright.model.load import parse
 from kubewright.model.plan import Frozen, Proxmox
 from kubewright.model.run import Credentials
-from kubewright.operations import stack_files, stack_state
 from kubewright.operations.machines.proxmox import guests, hardware, obstacles
 from kubewright.operations.machines.proxmox.api import TOKEN_VARIABLE, Api, ProxmoxError
 from kubewright.operations.machines.proxmox.guests import UNCHECKED_VARIABLE, Guest
 from kubewright.operations.machines.proxmox.hardware import Config
-from kubewright.operations.progress import say, wait
+from kubewright.operations.project import stack_files, stack_state
+from kubewright.operations.reporting.progress import say, wait
 
 _LOCK_TIMEOUT = 300
 

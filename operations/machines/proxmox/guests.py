@@ -6,7 +6,7 @@ from kubewright.model.identity import Mark
 from kubewright.model.plan import Node
 from kubewright.operations.machines.proxmox.api import Api, ProxmoxError
 from kubewright.operations.machines.proxmox.hardware import Config, mark_of
-from kubewright.operations.progress import NotYet
+from kubewright.operations.reporting.progress import NotYet
 
 UNCHECKED_VARIABLE = "KUBEWRIGHT_UNCHECKED_VMS"  # ids whose deeds pass unasked
 

@@ -11,8 +11,8 @@ from kubewright.operations.machines.proxmox.guests import Guest
 from kubewright.operations.machines.proxmox.hardware import Config
 from kubewright.operations.machines.proxmox.preflight import Preflight
 from kubewright.operations.machines.proxmox.vms import Vms
-from kubewright.operations.progress import together, wait
-from kubewright.operations.reports import Finding, Pending
+from kubewright.operations.reporting.findings import Finding, Pending
+from kubewright.operations.reporting.progress import together, wait
 
 
 class Proxmox(Hypervisor):

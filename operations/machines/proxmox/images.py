@@ -11,7 +11,7 @@ from typing import BinaryIO
 from kubewright.model.plan import Image, Node, Plan
 from kubewright.model.run import Credentials
 from kubewright.operations.machines.proxmox.api import Api, ProxmoxError, segment
-from kubewright.operations.progress import say
+from kubewright.operations.reporting.progress import say
 
 PREFIX = "kubewright-"
 SEED_PREFIX = f"{PREFIX}seed-"

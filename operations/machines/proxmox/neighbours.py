@@ -13,8 +13,8 @@ from kubewright.operations.machines.proxmox.api import CONNECTIONS, Api
 from kubewright.operations.machines.proxmox.guests import Guest
 from kubewright.operations.machines.proxmox.hardware import Config, mark_of, options
 from kubewright.operations.machines.strangers import is_namesake, namesake
-from kubewright.operations.progress import together
-from kubewright.operations.reports import Finding
+from kubewright.operations.reporting.findings import Finding
+from kubewright.operations.reporting.progress import together
 
 _PORTS = (22, 50000)  # SSH and the Talos API: where the steps would go
 

@@ -9,7 +9,7 @@ from kubewright.model.plan import Node, Plan
 from kubewright.operations.machines.proxmox.api import Api
 from kubewright.operations.machines.proxmox.guests import Guest
 from kubewright.operations.machines.proxmox.hardware import Config, cards, options
-from kubewright.operations.reports import Finding
+from kubewright.operations.reporting.findings import Finding
 
 Bridges = Mapping[str, Mapping[str, Any]]
 _ETHERNET = 1500

@@ -23,8 +23,8 @@ from kubewright.operations.machines.proxmox.api import (
     tls_context,
 )
 from kubewright.operations.machines.proxmox.hardware import GIB, Config, options
-from kubewright.operations.progress import together
-from kubewright.operations.reports import Finding
+from kubewright.operations.reporting.findings import Finding
+from kubewright.operations.reporting.progress import together
 
 OLDEST = (8, 4)  # the first that imports a disk image for a token
 Row = dict[str, Any]

@@ -11,8 +11,8 @@ from kubewright.operations.machines.proxmox import guests, hardware, obstacles
 from kubewright.operations.machines.proxmox.api import Api, ProxmoxError
 from kubewright.operations.machines.proxmox.guests import Guest
 from kubewright.operations.machines.proxmox.hardware import Change, Config
-from kubewright.operations.progress import NotYet, wait
-from kubewright.operations.reports import Pending
+from kubewright.operations.reporting.findings import Pending
+from kubewright.operations.reporting.progress import NotYet, wait
 
 _SHUTDOWN = 180  # seconds that a guest gets before its power is cut
 

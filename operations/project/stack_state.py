@@ -8,7 +8,7 @@ from typing import Any
 from kubewright.model.errors import KubewrightError
 from kubewright.model.history import History, plain, read_history
 from kubewright.model.run import Job
-from kubewright.operations.process import run
+from kubewright.operations.clients.process import run
 
 State = dict[str, Any]  # as `pulumi stack export --show-secrets` prints it
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from kubewright.model.identity import Authority
 from kubewright.model.plan import API_PORT
-from kubewright.operations.certificates import client_context
-from kubewright.operations.https import Client, Json, Refused, Unavailable
+from kubewright.operations.clients.certificates import client_context
+from kubewright.operations.clients.https import Client, Json, Refused, Unavailable
 
 
 def _url(server: str) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 import urllib3
 
 from kubewright.model.errors import KubewrightError
-from kubewright.operations.progress import NotYet
+from kubewright.operations.reporting.progress import NotYet
 
 Json = dict[str, Any]
 

@@ -7,7 +7,7 @@ from typing import Any
 from kubewright.model.errors import KubewrightError
 from kubewright.model.identity import private_file, public_line
 from kubewright.model.run import Job
-from kubewright.operations.kit.files import write_secret
+from kubewright.operations.project.files import write_secret
 
 
 def _option(name: str, path: Path) -> str:

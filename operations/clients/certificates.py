@@ -11,7 +11,7 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from kubewright.model.errors import KubewrightError
 from kubewright.model.identity import Authority
-from kubewright.operations.https import mutual_tls
+from kubewright.operations.clients.https import mutual_tls
 
 
 def _pem(key: ec.EllipticCurvePrivateKey) -> str:

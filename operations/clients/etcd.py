@@ -9,9 +9,9 @@ from typing import IO
 from urllib.parse import urlsplit
 
 from kubewright.model.identity import Authority
-from kubewright.operations.certificates import client_context
-from kubewright.operations.https import Client, Json, Refused, Unavailable
-from kubewright.operations.progress import together
+from kubewright.operations.clients.certificates import client_context
+from kubewright.operations.clients.https import Client, Json, Refused, Unavailable
+from kubewright.operations.reporting.progress import together
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import yaml
 
 from kubewright.model.errors import KubewrightError
-from kubewright.operations.kit.files import own_folder, write_secret
+from kubewright.operations.project.files import own_folder, write_secret
 from kubewright.tools.setup import cache
 
 Kind = Literal["kubeconfig", "talosconfig"]

@@ -16,9 +16,9 @@ from kubewright.model.plan import Plan
 from kubewright.model.run import Credentials, Job
 from kubewright.model.supplied import read_supplied
 from kubewright.model.versions import order
-from kubewright.operations.certificates import throwaway_authority
-from kubewright.operations.process import run
-from kubewright.operations.reports import Finding
+from kubewright.operations.clients.certificates import throwaway_authority
+from kubewright.operations.clients.process import run
+from kubewright.operations.reporting.findings import Finding
 from kubewright.operations.steps.live import Live
 from kubewright.tools.setup import forwarding
 from kubewright.tools.setup.versions import PULUMI

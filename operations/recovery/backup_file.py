@@ -16,8 +16,8 @@ from pyrage import DecryptError, passphrase
 from kubewright.model.errors import KubewrightError
 from kubewright.model.history import History, read_history
 from kubewright.model.run import Job
-from kubewright.operations.kit.files import write_secret
-from kubewright.operations.stack_state import State, last_job, resources
+from kubewright.operations.project.files import write_secret
+from kubewright.operations.project.stack_state import State, last_job, resources
 
 FORMAT = 1
 _AGE = b"age-encryption.org/v1\n"

@@ -12,7 +12,7 @@ import pytest
 from pyrage import passphrase
 
 from kubewright.model.errors import KubewrightError
-from kubewright.operations.kit import backup_file
+from kubewright.operations.recovery import backup_file
 
 STATE = {"deployment": {"resources": [{"urn": "urn:pulumi:lab::infra::pulumi:pulumi:Stack::infra-lab"}]}}
 BACKUP = backup_file.Backup(datetime(2030, 1, 2, tzinfo=UTC), STATE, b"config: {}", random.Random(1).randbytes(200_000))

@@ -13,14 +13,14 @@ from kubewright.model.charts import newer_defaults
 from kubewright.model.errors import KubewrightError
 from kubewright.model.history import History
 from kubewright.model.plan import API_PORT, Node
-from kubewright.operations.certificates import client_context
+from kubewright.operations.clients.certificates import client_context
+from kubewright.operations.clients.etcd import Member
+from kubewright.operations.clients.https import Json
+from kubewright.operations.clients.kube import Kube
 from kubewright.operations.distributions.base import Presence
-from kubewright.operations.etcd import Member
-from kubewright.operations.https import Json
-from kubewright.operations.kube import Kube
 from kubewright.operations.machines.base import Machine
-from kubewright.operations.progress import redact, together
-from kubewright.operations.stack_state import last_job
+from kubewright.operations.project.stack_state import last_job
+from kubewright.operations.reporting.progress import redact, together
 from kubewright.operations.steps.labels import label_patch
 from kubewright.operations.steps.live import Live, member_of
 from kubewright.operations.steps.workloads import cni_faults, workloads

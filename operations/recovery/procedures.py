@@ -16,16 +16,16 @@ from kubewright.model.run import Credentials, Job, Run
 from kubewright.model.supplied import read_supplied
 from kubewright.model.versions import minor
 from kubewright.model.words import some
-from kubewright.operations import stack_state
+from kubewright.operations.clients.process import run as run_program
 from kubewright.operations.distributions.base import Presence
 from kubewright.operations.distributions.kubeadm import Kubeadm
-from kubewright.operations.kit import state_edits
-from kubewright.operations.kit.backup_file import Backup, is_whole, read_snapshot
 from kubewright.operations.machines import hypervisor_for
 from kubewright.operations.machines.base import Hypervisor, Machine
-from kubewright.operations.process import run as run_program
-from kubewright.operations.stack_files import project_name
-from kubewright.operations.stack_state import State, pulumi, pulumi_aloud
+from kubewright.operations.project import stack_state
+from kubewright.operations.project.stack_files import project_name
+from kubewright.operations.project.stack_state import State, pulumi, pulumi_aloud
+from kubewright.operations.recovery import state_edits
+from kubewright.operations.recovery.backup_file import Backup, is_whole, read_snapshot
 from kubewright.operations.steps.claim import provide_image
 from kubewright.operations.steps.live import Live
 from kubewright.operations.steps.snapshots import RESTORE_VARIABLE, save_snapshot

@@ -3,7 +3,7 @@ import yaml
 
 from kubewright.model import client_configs
 from kubewright.model.errors import KubewrightError
-from kubewright.operations.kit.client_files import install
+from kubewright.operations.access.client_files import install
 from tests.model.samples import plan
 
 pytestmark = pytest.mark.parametrize("kind", ["kubeconfig", "talosconfig"])

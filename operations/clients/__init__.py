@@ -1,0 +1,1 @@
+"""Talking to nodes, APIs and local programs."""

@@ -1,1 +1,0 @@
-"""What the `kubewright` command does for an operator, outside `pulumi up`."""

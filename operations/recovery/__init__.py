@@ -1,0 +1,1 @@
+"""Backups, and bringing a cluster or its state back from one."""

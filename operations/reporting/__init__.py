@@ -1,0 +1,1 @@
+"""Progress, waiting and findings, as every other part reports them."""
