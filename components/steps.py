@@ -7,17 +7,20 @@ from typing import Any
 from pulumi import Output, Resource, ResourceOptions
 from pulumi_command import local
 
+from kubewright.components.context import ClusterContext
+from kubewright.model.config.stack import SECRET_KEYS
 from kubewright.model.history import INTENT_COMMAND, STEP_COMMAND
-from kubewright.model.identity import Identity
 from kubewright.model.plan import Node, Plan
-from kubewright.model.run import Credentials, Watch
+from kubewright.model.run import Watch
 
 
 class Steps:
     """Declares steps that all work from one run. Any new input makes the plugin run a step's `create` again."""
 
-    def __init__(self, name: str, run: str, identity: Output[Identity], credentials: Credentials, parent: Resource):
-        self._name, self._run, self._identity, self._credentials = name, run, identity, credentials
+    def __init__(self, context: ClusterContext, config: Resource | None, parent: Resource):
+        self._name, self._run, self._identity = context.name, context.intent.text, context.identity.identity
+        self._credentials = context.credentials
+        self._secret = any(key not in SECRET_KEYS for key in context.secret_keys)
         self._parent = parent
         self._rollout: list[Resource] = []
 
@@ -36,9 +39,9 @@ class Steps:
 
         return Output.secret(Output.all(self._identity, *incarnations.values()).apply(text))
 
-    def intent(self, secret: bool) -> Resource:
+    def intent(self) -> Resource:
         """Records the run, and is the one place where a diff shows the Plan."""
-        run: Output[str] = Output.secret(self._run) if secret else Output.from_input(self._run)
+        run: Output[str] = Output.secret(self._run) if self._secret else Output.from_input(self._run)
         return self._command("intent", INTENT_COMMAND, run, [])
 
     def step(self, verb: str, job: Output[str], after: Sequence[Resource]) -> local.Command:

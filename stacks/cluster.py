@@ -2,26 +2,24 @@
 
 from collections.abc import Collection, Mapping
 from datetime import date
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pulumi
 from pulumi import Output, ResourceOptions
 
+from kubewright.components.context import ClusterContext
 from kubewright.components.history import Remembering
 from kubewright.components.identity import ClusterIdentity
+from kubewright.components.machine_config import machine_config_for
 from kubewright.components.machines import backend_for
-from kubewright.components.machines.base import Backend
 from kubewright.components.pool import VmPool
 from kubewright.components.steps import Steps
-from kubewright.model.config.stack import SECRET_KEYS
 from kubewright.model.intent import Intent, decide
 from kubewright.model.load import parse, warnings
 from kubewright.model.report import describe, node_summary
 from kubewright.model.run import Credentials
 from kubewright.model.supplied import read_supplied
-
-if TYPE_CHECKING:
-    from kubewright.components.addons import Addons
+from kubewright.stacks.addons import addons_for
 
 
 class Cluster(Remembering):
@@ -51,13 +49,14 @@ class Cluster(Remembering):
         child = ResourceOptions(parent=self)
         credentials = Credentials.from_config(config)
         identity = ClusterIdentity(name, plan, supplied, child)
-        steps = Steps(name, intent.text, identity.identity, credentials, self)
+        context = ClusterContext(name, plan, self.history, intent, identity, credentials, secret_keys)
+        steps = Steps(context, machine_config_for(context, child), self)
         job = steps.job({})
-        prepare = steps.step("prepare", job, [steps.intent(secret=any(key not in SECRET_KEYS for key in secret_keys))])
+        prepare = steps.step("prepare", job, [steps.intent()])
 
         after_prepare = ResourceOptions(parent=self, depends_on=[prepare])
         backend = backend_for(plan)(plan, identity.cluster_id, identity.identity, credentials, after_prepare)
-        addons = self._addons(name, identity, backend, secret_values="kubewright:addons" in secret_keys)
+        addons = addons_for(context, backend, self)
         pools: dict[str, VmPool] = {}
         incarnations: dict[str, Output[str]] = {}
         members = self._members()
@@ -99,15 +98,3 @@ class Cluster(Remembering):
             pulumi.warn(warning, self)
         if lines := [*([describe(intent.changes)] if intent.changes else []), *intent.notes]:
             pulumi.info("\n".join(lines), self)
-
-    def _addons(self, name: str, identity: ClusterIdentity, backend: Backend, secret_values: bool) -> "Addons | None":
-        if identity.kubeconfig is None or not self.plan.addons.releases():
-            return None
-        from kubewright.components.addons import Addons  # the Kubernetes SDK is slow to import
-
-        csi_token = None
-        if self.plan.addons.csi:
-            given = backend.credentials.csi_token
-            csi_token = Output.secret(given) if given else backend.csi_token(self)
-        opts = ResourceOptions(parent=self, deleted_with=self)  # destroy must not need the API
-        return Addons(name, self.plan, identity.kubeconfig, identity.cluster_id, csi_token, secret_values, opts)
