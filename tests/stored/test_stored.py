@@ -5,6 +5,7 @@ Never rewrite one; `python -m tests.lab python -m tests.stored.record FOLDER [ST
 """
 
 import json
+import re
 import shutil
 from datetime import UTC, datetime
 from pathlib import Path
@@ -27,14 +28,16 @@ def test_every_stack_has_a_record():
 
 
 def expected(step, backup):
-    """An unfinished run's steps run again, and certificates come due as a record ages."""
+    """New components appear, an unfinished run's steps run again, and certificates come due as a record ages."""
     kind, name = step["urn"].split("::")[2:]
     age = (datetime.now(UTC) - backup.taken).days
+    if kind.rpartition("$")[2].startswith("kubewright:index:") or "MachineConfig$" in kind:
+        return step["op"] == "create"
     if name in STEPS:
         return step["op"] in ("create", "update") and (age >= 180 or not backup.history.finished)
     if name in ("cluster-kubernetes-admin", "cluster-talos-admin"):
         return age >= 180 and kind.endswith(":LocallySignedCert")
-    if "Addons$" not in kind or age < 364:
+    if not re.search(r"(Addons|Cilium)\$", kind) or age < 364:
         return False
     holds_one = kind.endswith(":Secret") or name == "cluster-volcano"
     return kind.endswith(":LocallySignedCert") or (holds_one and step["op"] == "update")
