@@ -1,0 +1,51 @@
+"""Outputs in nested values. The programs beside this file cover them on the real engine."""
+
+import asyncio
+from dataclasses import dataclass
+from typing import Any
+
+import pytest
+from pulumi import Output
+from pulumi.runtime.sync_await import _sync_await
+
+from kubewright.components.inputs import UNKNOWN, resolve
+from kubewright.model.errors import ConfigError
+
+
+@pytest.fixture(autouse=True)
+def loop():
+    asyncio.set_event_loop(made := asyncio.new_event_loop())
+    yield
+    made.run_until_complete(asyncio.gather(*asyncio.all_tasks(made)))
+    made.close()
+
+
+def unknown():
+    return Output({"a resource"}, asyncio.sleep(0), asyncio.sleep(0, False))
+
+
+@dataclass
+class Args:
+    values: Any
+
+
+def test_a_plain_copy_keeps_what_the_outputs_carried():
+    given = Args({"a": [1, Output.secret({"b": 2})], "c": unknown(), "d": asyncio.sleep(0, 3)})
+    found = resolve(given, stand_ins={"values": UNKNOWN})
+    assert found.value == Args({"a": [1, {"b": 2}], "c": UNKNOWN, "d": 3})
+    assert (found.secrets, found.unknowns) == ({"values.a.1"}, {"values.c"})
+    derived = found.output("text")
+    assert _sync_await(derived.is_secret()) and not _sync_await(derived.is_known())
+    assert _sync_await(derived.resources()) == {"a resource"}
+
+    derived = resolve({"a": Output.from_input(1)}).output("text")
+    assert _sync_await(derived.future()) == "text" and not _sync_await(derived.is_secret())
+
+
+def test_each_output_that_the_plan_needs_is_named():
+    given = {"count": Output.from_input(1), "charts": {"a": {"values": {"b": unknown()}}}}
+    with pytest.raises(ConfigError) as refused:
+        resolve(given, "config", takes=["config.charts.*.values"])
+    count, values = refused.value.problems
+    assert count.startswith("config.count: is an Output")
+    assert values.startswith("config.charts.a.values.b: is not known until `up`")
