@@ -1,25 +1,14 @@
 """Certificates for add-ons. Charts that make their own do so anew at each render."""
 
-from dataclasses import dataclass
-
 import pulumi_tls as tls
 from pulumi import Output, ResourceOptions
+
+from kubewright.model.addons.objects import Leaf
 
 YEAR = 365 * 24  # hours
 # Only an `up` renews, and a lab can go a long time without one: hence long lives and a wide window.
 LEAF_LIFE, LEAF_RENEWAL = 3 * YEAR, 2 * YEAR
 AUTHORITY_LIFE, AUTHORITY_RENEWAL = 20 * YEAR, LEAF_LIFE + YEAR
-
-
-@dataclass(frozen=True)
-class Leaf:
-    secret: str  # the name of the Secret that holds it
-    names: tuple[str, ...]  # the first is also the common name
-    uses: tuple[str, ...]
-
-    @classmethod
-    def for_service(cls, secret: str, service: str, namespace: str) -> "Leaf":
-        return cls(secret, (service, f"{service}.{namespace}", f"{service}.{namespace}.svc"), ("server_auth",))
 
 
 def _key(name: str, opts: ResourceOptions) -> Output[str]:

@@ -6,10 +6,12 @@ from graphlib import TopologicalSorter
 import pulumi
 from pulumi import Input, Output, Resource, ResourceOptions
 
-from kubewright.components.addons import cilium, csi, gateway, metrics_server, sources, volcano
+from kubewright.components.addons import gateway, sources
+from kubewright.components.addons.authority import read_authority
 from kubewright.components.addons.certificates import Issuer
 from kubewright.components.addons.installer import Installer
-from kubewright.components.addons.values import Values
+from kubewright.model.addons import cilium, csi, metrics_server, volcano
+from kubewright.model.addons.values import Values
 from kubewright.model.plan import Chart, Cilium, Csi, Plan, Volcano
 
 PLURALS = {
@@ -38,7 +40,7 @@ class Addons(pulumi.ComponentResource):
         # Files are read first, so that a missing one stops the run before anything is declared.
         self._sources = {release: sources.locate(release, chart) for release, chart in addons.releases().items()}
         self._gateway_crds = gateway.chart(addons.cilium) if addons.cilium else None
-        self._proxmox_authority = csi.read_authority(plan.proxmox) if addons.csi and plan.proxmox else None
+        self._proxmox_authority = read_authority(plan.proxmox) if addons.csi and plan.proxmox else None
 
         super().__init__("kubewright:index:Addons", name, None, opts)
         self._prefix, self._plan, self._kubeconfig, self._cluster_id = name, plan, kubeconfig, cluster_id

@@ -12,9 +12,9 @@ from pathlib import Path
 
 import yaml
 
-from kubewright.components.addons.cilium import has_gateway_api, older_than
 from kubewright.components.addons.sources import Source
-from kubewright.components.addons.values import Values, lookup, merge
+from kubewright.model.addons.cilium import has_gateway_api, older_than
+from kubewright.model.addons.values import Values, lookup, merge
 from kubewright.model.errors import ConfigError
 from kubewright.model.plan import Cilium
 from kubewright.tools.setup import download

@@ -10,8 +10,8 @@ from pulumi_kubernetes.helm.v3 import Release, RepositoryOptsArgs
 
 from kubewright.components.addons import preconditions
 from kubewright.components.addons.sources import Source
-from kubewright.components.addons.values import Values, merge, nulls
 from kubewright.components.threads import in_thread
+from kubewright.model.addons.values import Values, merge, nulls
 from kubewright.model.plan import Chart
 
 SYSTEM_NAMESPACES = ("default", "kube-node-lease", "kube-public", "kube-system")

@@ -7,7 +7,7 @@ import time
 
 import yaml
 
-from kubewright.components.addons.values import Values
+from kubewright.model.addons.values import Values
 from kubewright.model.errors import KubewrightError
 from kubewright.model.words import some
 from kubewright.operations.clients.https import Client, Refused, Unavailable, mutual_tls

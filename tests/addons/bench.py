@@ -7,7 +7,7 @@ from pathlib import Path
 
 from cryptography import x509
 
-from kubewright.components.addons.values import merge, nested
+from kubewright.model.addons.values import merge, nested
 from tests.addons import charts, plans
 from tests.lab import Project
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from kubewright.components.addons import cilium, csi, metrics_server, volcano
-from kubewright.components.addons.values import lookup
+from kubewright.model.addons import cilium, csi, metrics_server, volcano
+from kubewright.model.addons.values import lookup
 from kubewright.model.changes import changes, refusals
 from kubewright.model.load import warnings
 from tests.addons.plans import TOKEN

@@ -6,8 +6,8 @@ import subprocess
 import pytest
 import yaml
 
-from kubewright.components.addons import cilium, csi, metrics_server, volcano
-from kubewright.components.addons.values import lookup
+from kubewright.model.addons import cilium, csi, metrics_server, volcano
+from kubewright.model.addons.values import lookup
 from kubewright.tools.setup import environment
 from tests.addons import charts
 from tests.addons.plans import TOKEN, node, plan

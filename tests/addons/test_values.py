@@ -3,8 +3,10 @@ from pathlib import Path
 
 import pytest
 
-from kubewright.components.addons import cilium, csi, gateway, metrics_server, sources
-from kubewright.components.addons.values import lookup, merge
+from kubewright.components.addons import gateway, sources
+from kubewright.components.addons.authority import read_authority
+from kubewright.model.addons import cilium, csi, metrics_server
+from kubewright.model.addons.values import lookup, merge
 from kubewright.model.errors import ConfigError
 from kubewright.model.plan import Chart
 from tests.addons import charts, plans
@@ -129,7 +131,7 @@ def test_the_driver_verifies_proxmox_with_the_authority_and_never_sees_a_key_bes
     (tmp_path / "both.pem").write_text(certificates.admin_key.read_text() + certificates.ca.read_text())
     users = {"extraVolumes": [{"name": "mine"}]}
     built = plan(proxmox={"ca_file": str(tmp_path / "both.pem")}, addons={"csi": plans.CSI | {"values": users}})
-    authority = csi.read_authority(built.proxmox)
+    authority = read_authority(built.proxmox)
     assert authority == certificates.ca.read_text()
     merged = csi.values(built.proxmox, built.addons.csi, plans.TOKEN, authority)
     assert [volume["name"] for volume in merged["extraVolumes"]] == ["mine", "proxmox-ca"]
@@ -140,7 +142,7 @@ def test_the_driver_verifies_proxmox_with_the_authority_and_never_sees_a_key_bes
 @pytest.mark.parametrize(("file", "problem"), [("missing.pem", "cannot be read"), (__file__, "holds no PEM")])
 def test_an_unusable_authority_is_named(file, problem):
     with pytest.raises(ConfigError, match=rf"proxmox\.caFile: .* {problem}"):
-        csi.read_authority(plan(proxmox={"ca_file": file}).proxmox)
+        read_authority(plan(proxmox={"ca_file": file}).proxmox)
 
 
 def test_only_the_default_storage_class_is_marked():

@@ -1,29 +1,15 @@
 """The Proxmox CSI driver's values and StorageClasses."""
 
 import hashlib
-from pathlib import Path
 
-from cryptography import x509
-from cryptography.hazmat.primitives.serialization import Encoding
-
-from kubewright.components.addons.values import Values, lookup, merge, placement
-from kubewright.model.errors import ConfigError
+from kubewright.model.addons.values import Values, lookup, merge, placement
 from kubewright.model.plan import Csi, Proxmox
 
 CA_CONFIG_MAP = "proxmox-ca"
 
 
-def read_authority(proxmox: Proxmox) -> str | None:
-    """The certificates of `proxmox.caFile`, and no key that the file may hold beside them."""
-    if proxmox.insecure or not proxmox.ca_file:
-        return None
-    try:
-        certificates = x509.load_pem_x509_certificates(Path(proxmox.ca_file).expanduser().read_bytes())
-    except (OSError, ValueError) as error:
-        problem = f"cannot be read ({error.strerror})" if isinstance(error, OSError) else "holds no PEM certificate"
-        fix = "use a copy of the host's /etc/pve/pve-root-ca.pem"
-        raise ConfigError([f"proxmox.caFile: {proxmox.ca_file} {problem}; {fix}"]) from None
-    return "".join(certificate.public_bytes(Encoding.PEM).decode() for certificate in certificates)
+def authority_file(proxmox: Proxmox) -> str | None:
+    return None if proxmox.insecure else proxmox.ca_file
 
 
 def values(proxmox: Proxmox, csi: Csi, token: str, authority: str | None) -> Values:

@@ -1,7 +1,7 @@
 """metrics-server's values and serving certificate."""
 
-from kubewright.components.addons.certificates import Leaf
-from kubewright.components.addons.values import Values, lookup, merge, placement
+from kubewright.model.addons.objects import Leaf
+from kubewright.model.addons.values import Values, lookup, merge, placement
 from kubewright.model.plan import Chart
 
 SECRET = "metrics-server-tls"

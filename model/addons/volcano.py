@@ -2,8 +2,8 @@
 
 import hashlib
 
-from kubewright.components.addons.certificates import Leaf
-from kubewright.components.addons.values import Values, lookup, merge, placement
+from kubewright.model.addons.objects import Leaf
+from kubewright.model.addons.values import Values, lookup, merge, placement
 from kubewright.model.plan import Volcano
 
 # The scheduler makes these itself, and the webhook refuses to delete them.

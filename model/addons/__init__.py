@@ -1,0 +1,1 @@
+"""The built-in add-ons as data: Helm values, and the objects that go with each release."""
