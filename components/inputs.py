@@ -6,19 +6,34 @@ would declare resources inside `apply`, which a preview does not show.
 
 import asyncio
 import dataclasses
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from inspect import isawaitable
 from types import MappingProxyType
 from typing import Any, Generic, TypeVar
 
-from pulumi import Input, Output, Resource
+from pulumi import Input, Output, Resource, RunError
+from pulumi.runtime import is_dry_run
 from pulumi.runtime.sync_await import _sync_await
 
-from kubewright.model.errors import ConfigError
+from kubewright.model.errors import ConfigError, KubewrightError
 
 T = TypeVar("T")
 U = TypeVar("U")
 UNKNOWN = "(known after up)"  # a stand-in for any text
+
+
+class ProgramError(ConfigError, RunError):
+    """Pulumi shows a traceback for every error but a RunError."""
+
+
+@contextmanager
+def without_traceback() -> Iterator[None]:
+    """For a component's constructor, also as its decorator."""
+    try:
+        yield
+    except KubewrightError as error:
+        raise ProgramError(error.problems if isinstance(error, ConfigError) else [str(error)]) from None
 
 
 @dataclasses.dataclass(repr=False)
@@ -70,7 +85,7 @@ def resolve(
         return item
 
     def take(output: Output[Any], keys: tuple[Any, ...]) -> Any:
-        place = ".".join(map(str, keys))
+        place = ".".join(map(str, keys)) or "the argument"
         if not any(within(place, pattern) for pattern in takes):
             problems.append(f"{place}: is an Output, and the Plan needs this value; give a plain one")
             return None
@@ -81,7 +96,7 @@ def resolve(
             return walk(_sync_await(output.future()), *keys)
         found.unknowns.add(place)
         for pattern, stand_in in stand_ins.items():
-            if within(place, pattern):
+            if within(place, pattern) and is_dry_run():  # `up --target` has unknowns too, and would apply it
                 return stand_in
         problems.append(
             f"{place}: is not known until `up`, and the Plan needs this value; "
@@ -91,5 +106,5 @@ def resolve(
 
     found.value = walk(value, *([name] if name else []))
     if problems:
-        raise ConfigError(problems)
+        raise ProgramError(problems)
     return found

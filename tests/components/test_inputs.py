@@ -8,12 +8,14 @@ import pytest
 from pulumi import Output
 from pulumi.runtime.sync_await import _sync_await
 
+from kubewright.components import inputs
 from kubewright.components.inputs import UNKNOWN, resolve
 from kubewright.model.errors import ConfigError
 
 
 @pytest.fixture(autouse=True)
-def loop():
+def preview(monkeypatch):
+    monkeypatch.setattr(inputs, "is_dry_run", lambda: True)
     asyncio.set_event_loop(made := asyncio.new_event_loop())
     yield
     made.run_until_complete(asyncio.gather(*asyncio.all_tasks(made)))
@@ -40,6 +42,12 @@ def test_a_plain_copy_keeps_what_the_outputs_carried():
 
     derived = resolve({"a": Output.from_input(1)}).output("text")
     assert _sync_await(derived.future()) == "text" and not _sync_await(derived.is_secret())
+
+
+def test_no_stand_in_reaches_an_update(monkeypatch):
+    monkeypatch.setattr(inputs, "is_dry_run", lambda: False)
+    with pytest.raises(ConfigError, match="token: is not known"):
+        resolve({"token": unknown()}, stand_ins={"token": UNKNOWN})
 
 
 def test_each_output_that_the_plan_needs_is_named():
