@@ -14,7 +14,7 @@ def meta_data(node: Node) -> str:
 
 def user_data(plan: Plan, node: Node, identity: Identity) -> str:
     """Secret, for the host key in it, and different at each call."""
-    if plan.distribution == "talos":
+    if plan.distribution_spec.own_os:
         return "#cloud-config\n"  # Talos takes this for "no config", and waits in maintenance mode
     host_key = identity.host_key(node)
     own: dict[str, Any] = {

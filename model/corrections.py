@@ -26,7 +26,7 @@ def _needed(plan: Plan, release: str) -> dict[str, Any]:
     if release == "cilium":
         vip = plan.network.vip
         needed["via_vip"] = (
-            bool(plan.distribution == "kubeadm" and vip) and plan.endpoint != f"https://{vip}:{API_PORT}"
+            bool(vip and not plan.distribution_spec.api_proxy) and plan.endpoint != f"https://{vip}:{API_PORT}"
         )
         needed["unusable"] = subnet_ends(plan.network)
     return needed
@@ -59,7 +59,7 @@ def pending(plan: Plan) -> Iterator[str]:
                     f"{BUILT_IN[name].key}: on a new stack it {WORDS[field]}; "
                     "edit any of this add-on's settings to get the same"
                 )
-    if plan.distribution != "none" and not any(node.takes_pods(CONTROL_PLANE_TAINT.key) for node in plan.nodes):
+    if plan.has_kubernetes and not any(node.takes_pods(CONTROL_PLANE_TAINT.key) for node in plan.nodes):
         yield (
             f"pools.{plan.nodes[0].pool}.taints: every node has a taint of yours, so CoreDNS and the add-ons may find "
             "none to run on; leave one pool without"

@@ -12,6 +12,7 @@ from kubewright.model.plan import API_PORT, Docker, Plan, Rollout
 from kubewright.model.planner import addons, cluster, network, nodes, pools
 from kubewright.model.planner.draft import Draft
 from kubewright.model.quorum import SPREAD, quorum_risks
+from kubewright.model.specs import DISTRIBUTIONS
 from kubewright.model.stack_file import read_stack_file
 from kubewright.model.words import some
 
@@ -47,7 +48,7 @@ def _build(draft: Draft) -> Plan:
     given, rollout = draft.config.cluster, draft.config.rollout
     net, proxmox = network.build(draft), cluster.proxmox(draft)
     machines = nodes.build(draft, net, proxmox)
-    kubernetes = given.distribution != "none"
+    kubernetes = DISTRIBUTIONS[given.distribution].kubernetes
     names = {"hold": sorted(set(rollout.hold)), "allow_data_loss": sorted(set(rollout.allow_data_loss))}
     return Plan(
         name=draft.name,
@@ -72,7 +73,7 @@ def _build(draft: Draft) -> Plan:
 def warnings(plan: Plan) -> list[str]:
     """What is allowed, and may still be regretted."""
     found = []
-    members = plan.control_planes if plan.distribution != "none" else ()
+    members = plan.control_planes if plan.has_kubernetes else ()
     if members and len(members) % 2 == 0:
         found.append(
             f"pools.{members[0].pool}.count: {len(members)} control planes survive no more failures than "
@@ -84,7 +85,7 @@ def warnings(plan: Plan) -> list[str]:
             "proxmox.insecure: the API's certificate is not checked, so the token can be intercepted; "
             "set proxmox.caFile instead"
         )
-    if plan.distribution != "talos" and any(n.image and n.image.url and not n.image.sha256 for n in plan.nodes):
+    if not plan.distribution_spec.own_os and any(n.image and n.image.url and not n.image.sha256 for n in plan.nodes):
         found.append("cluster.image.sha256: is not set, so the download is not verified; add the checksum")
     found += [*addon_rules.mistakes(plan), *corrections.pending(plan), *charts.unsupported(plan)]
     if plan.rollout.hold:

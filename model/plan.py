@@ -4,12 +4,14 @@ Plans are stored in the stack's state and in backups, so a new field needs a def
 """
 
 from ipaddress import ip_network
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
+
+from kubewright.model.specs import BACKENDS, DISTRIBUTIONS, BackendSpec, DistributionSpec
+from kubewright.model.specs import Action as Action
 
 Role = Literal["control-plane", "worker"]
-Action = Literal["add", "remove", "update", "restart", "upgrade", "rebuild"]
 API_PORT = 6443
 
 
@@ -240,7 +242,7 @@ class Addons(Frozen):
 class Plan(Frozen):
     format: Literal[1] = 1
     name: str
-    distribution: Literal["talos", "kubeadm", "none"]
+    distribution: Annotated[str, Field(pattern=f"^({'|'.join(DISTRIBUTIONS)})$")]
     kubernetes_version: str | None = None
     endpoint: str | None = None  # https://host:port; None without Kubernetes
     talos_factory: str = "https://factory.talos.dev"
@@ -257,8 +259,20 @@ class Plan(Frozen):
     addons: Addons = Addons()
 
     @property
-    def backend(self) -> Literal["proxmox", "libvirt", "docker"]:
-        return "proxmox" if self.proxmox else "libvirt" if self.libvirt else "docker"
+    def backend(self) -> str:
+        return next((name for name in BACKENDS if getattr(self, name)), "docker")
+
+    @property
+    def backend_spec(self) -> BackendSpec:
+        return BACKENDS[self.backend]
+
+    @property
+    def distribution_spec(self) -> DistributionSpec:
+        return DISTRIBUTIONS[self.distribution]
+
+    @property
+    def has_kubernetes(self) -> bool:
+        return self.distribution_spec.kubernetes
 
     @property
     def control_planes(self) -> tuple[Node, ...]:

@@ -59,7 +59,7 @@ def _text(value: object) -> str:
 def _fixed(old: Plan, new: Plan) -> Iterator[str]:
     before, after = old.network, new.network
     values: list[tuple[str, object, object]] = []
-    if new.distribution != "none":
+    if new.has_kubernetes:
         values += [("network.cni", before.cni, after.cni), ("network.vip", before.vip, after.vip)]
         values += [("network.pods", before.pods, after.pods), ("network.services", before.services, after.services)]
         if any("." in each for each in before.pods):
@@ -187,7 +187,7 @@ def _lost_hosts(old: Plan, new: Plan) -> Iterator[str]:
 def _rebuilds(old: Plan, new: Plan, kept: _Pairs, rebuilt: _Pairs) -> Iterator[str]:
     planes = [(was, node) for was, node in rebuilt if was.is_control_plane or node.is_control_plane]
     why = birth.explain(rebuilt[0][0], old, rebuilt[0][1], new) if rebuilt else ""
-    if new.distribution != "none" and old.control_planes and not any(node.is_control_plane for _, node in kept):
+    if new.has_kubernetes and old.control_planes and not any(node.is_control_plane for _, node in kept):
         if len(old.control_planes) == 1 and planes:
             was, node = planes[0]
             grow = "grow to three control planes first" if old.network.vip else "back up, destroy and restore"

@@ -106,7 +106,7 @@ def node_table(plan: Plan) -> str:
         for node in plan.nodes
     ]
     talos = next((node.talos.version for node in plan.nodes if node.talos and node.name not in plan.rollout.hold), "")
-    system = f"Talos {talos}".strip() if plan.distribution == "talos" else plan.distribution
+    system = f"{plan.distribution_spec.title} {talos}".strip()
     what = (
         f"Kubernetes {plan.kubernetes_version} with {system} at {plan.endpoint}" if plan.endpoint else "machines only"
     )

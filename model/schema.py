@@ -7,6 +7,7 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
 from kubewright.model.config.stack import NAMESPACE, SECRETS, StackConfig
+from kubewright.model.specs import BACKENDS
 
 _SECURE = {"$ref": "#/$defs/Secure"}
 
@@ -62,7 +63,7 @@ def stack_schema() -> str:
         "type": "object",
         "properties": sections,
         "required": [f"{NAMESPACE}:{name}" for name in schema["required"]],
-        "oneOf": [{"required": [f"{NAMESPACE}:{name}"]} for name in ("proxmox", "libvirt", "docker")],
+        "oneOf": [{"required": [f"{NAMESPACE}:{name}"]} for name in BACKENDS],
         "patternProperties": {f"^(?!{NAMESPACE}:)": {}},
         "additionalProperties": False,
     }

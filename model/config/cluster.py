@@ -25,7 +25,9 @@ from kubewright.model.config.values import (
 )
 from kubewright.model.errors import ConfigError
 from kubewright.model.plan import API_PORT
+from kubewright.model.specs import DISTRIBUTIONS
 from kubewright.model.stack_file import read_documents
+from kubewright.model.words import either
 
 MAX_NODES = 1000
 
@@ -115,8 +117,8 @@ class ClusterConfig(Section):
     name: Name | None = Field(
         None, description="Starts every node's name; at most 32 characters. Default: the stack's name."
     )
-    distribution: Annotated[Literal["talos", "kubeadm", "none"], choice("talos", "kubeadm", "none")] = Field(
-        description="What turns machines into a cluster: talos, kubeadm or none. `none` makes machines only."
+    distribution: Annotated[str, choice(*DISTRIBUTIONS)] = Field(
+        description=f"What turns machines into a cluster: {either(DISTRIBUTIONS)}. `none` makes machines only."
     )
     kubernetes_version: Version | None = Field(
         None, description="Such as 1.34.3; required unless the distribution is `none`. Raising it upgrades in place."

@@ -13,6 +13,7 @@ from kubewright.model.config.machines import DockerConfig, LibvirtConfig, Pools,
 from kubewright.model.config.problems import explain, show
 from kubewright.model.config.section import SALVAGE, Section
 from kubewright.model.config.values import nearest
+from kubewright.model.specs import BACKENDS
 
 NAMESPACE = "kubewright"
 SECRETS = {
@@ -39,7 +40,7 @@ class StackConfig(Section):
     @property
     def backend(self) -> str | None:
         """None unless there is exactly one."""
-        given = [name for name in ("proxmox", "libvirt", "docker") if self.has(name)]
+        given = [name for name in BACKENDS if self.has(name)]
         return given[0] if len(given) == 1 else None
 
     def has(self, section: str) -> bool:
@@ -75,7 +76,7 @@ def _own_sections(config: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]
 
 def _decoded(name: str, value: Any) -> Any:
     # Pulumi turns an empty key into "", and hands a program each section as JSON in one string.
-    if value is None or value == "" or (name in ("docker", "libvirt") and value in (True, "true")):
+    if value is None or value == "" or (name in BACKENDS and value in (True, "true")):
         return {}
     if isinstance(value, str) and value.lstrip().startswith("{"):
         with suppress(ValueError, RecursionError):
