@@ -1,26 +1,66 @@
 """A cluster's add-ons, composed from the components."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
 
 from pulumi import Output, Resource, ResourceOptions
 
 from kubewright.components.context import ClusterContext
 from kubewright.components.machines.base import Backend
-
-if TYPE_CHECKING:
-    from kubewright.components.addons import Addons
+from kubewright.model.plan import Plan
 
 
-def addons_for(context: ClusterContext, backend: Backend, parent: Resource) -> "Addons | None":
+class ClusterAddons:
+    """Cilium -> (the nodes join) -> load balancers, CSI, metrics-server, Volcano -> the user's charts
+
+    Call `network`, then `rest`: nodes need the first to become Ready, and the second needs Ready nodes.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        plan: Plan,
+        kubeconfig: Output[str],
+        cluster_id: Output[str],
+        csi_token: Output[str] | None,
+        secret_values: bool,
+        parent: Resource,
+    ) -> None:
+        from kubewright.components.addons import Addons, Cilium, ProxmoxCsi  # the Kubernetes SDK is slow to import
+
+        # `deleted_with` lets destroy skip the API, while an add-on that leaves the config is still uninstalled.
+        opts = ResourceOptions(parent=parent, deleted_with=parent)
+        self._cluster_id, self._csi_token = cluster_id, csi_token
+        self._others = Addons(
+            name, plan, kubeconfig, lambda chart, it: Output.secret(it) if secret_values and chart.values else it, opts
+        )
+        self._installer = self._others.installer
+        self._cilium = Cilium(name, self._installer, opts) if plan.addons.cilium else None
+        self._csi = ProxmoxCsi(name, self._installer, opts) if plan.addons.csi else None
+
+    def network(self, depends_on: Sequence[Resource]) -> list[Resource]:
+        self._installer.connect(self._cluster_id, depends_on)
+        self._cni = [self._cilium.install(depends_on)] if self._cilium else []
+        return self._cni
+
+    def rest(self, depends_on: Sequence[Resource]) -> list[Resource]:
+        after = [*depends_on, *self._cni]
+        built_in = [
+            *(self._cilium.load_balancers(after) if self._cilium else []),
+            *(self._csi.install(self._csi_token, after) if self._csi and self._csi_token else []),
+            *self._others.metrics_server(after),
+            *self._others.volcano(after),
+        ]
+        # The user's charts may claim volumes, ask for addresses or hold Volcano jobs.
+        return built_in + self._others.charts([*after, *built_in])
+
+
+def addons_for(context: ClusterContext, backend: Backend, parent: Resource) -> ClusterAddons | None:
     plan, identity = context.plan, context.identity
     if identity.kubeconfig is None or not plan.addons.releases():
         return None
-    from kubewright.components.addons import Addons  # the Kubernetes SDK is slow to import
-
     csi_token = None
     if plan.addons.csi:
         given = context.credentials.csi_token
         csi_token = Output.secret(given) if given else backend.csi_token(parent)
-    opts = ResourceOptions(parent=parent, deleted_with=parent)  # destroy must not need the API
     secret = "kubewright:addons" in context.secret_keys
-    return Addons(context.name, plan, identity.kubeconfig, identity.cluster_id, csi_token, secret, opts)
+    return ClusterAddons(context.name, plan, identity.kubeconfig, identity.cluster_id, csi_token, secret, parent)

@@ -14,8 +14,9 @@ import yaml
 
 from kubewright.components.addons.sources import Source
 from kubewright.model.addons.cilium import has_gateway_api, older_than
-from kubewright.model.addons.values import Values, lookup, merge
+from kubewright.model.addons.values import Values, lookup
 from kubewright.model.errors import ConfigError
+from kubewright.model.merge import merge
 from kubewright.model.plan import Cilium
 from kubewright.tools.setup import download
 from kubewright.tools.setup.errors import SetupError

@@ -1,20 +1,28 @@
 """Declares releases and objects in one cluster, with the options that every add-on needs."""
 
+import copy
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 import pulumi
 import pulumi_kubernetes as kubernetes
-from pulumi import Input, Output, Resource, ResourceHook, ResourceHookArgs, ResourceHookBinding, ResourceOptions
+from pulumi import Alias, Input, Output, Resource, ResourceHook, ResourceHookArgs, ResourceHookBinding, ResourceOptions
 from pulumi_kubernetes.helm.v3 import Release, RepositoryOptsArgs
 
 from kubewright.components.addons import preconditions
+from kubewright.components.addons.api import Api
+from kubewright.components.addons.certificates import Issuer
 from kubewright.components.addons.sources import Source
 from kubewright.components.threads import in_thread
-from kubewright.model.addons.values import Values, merge, nulls
-from kubewright.model.plan import Chart
+from kubewright.model.addons import objects
+from kubewright.model.addons.values import Values, nulls
+from kubewright.model.errors import KubewrightError
+from kubewright.model.merge import merge
+from kubewright.model.plan import Chart, Plan
 
-SYSTEM_NAMESPACES = ("default", "kube-node-lease", "kube-public", "kube-system")
+# Makes a release's values as secret, and as unknown, as what the user's part of them came from.
+Carry = Callable[[Chart, Input[Values]], Input[Values]]
+
 HELM_TIMEOUT = 900  # seconds, for a chart's hooks and for a release that another waits for
 RELEASE_CONTENT = ["chart", "version", "repositoryOpts", "values", "valueYamlFiles", "description"]
 ANNOTATIONS = {
@@ -26,20 +34,39 @@ ANNOTATIONS = {
 
 
 class Installer:
+    """`owner` is the parent of the provider and the namespaces. Helm waits for the pods of the `awaited` releases."""
+
     def __init__(
         self,
         prefix: str,
+        owner: Resource,
+        plan: Plan,
         kubeconfig: Output[str],
-        cluster_id: Output[str],
-        privileged: set[str],
-        after: Sequence[Resource],
-        opts: ResourceOptions,
+        *,
+        carry: Carry,
+        awaited: Collection[str],
+        deleted_with: Resource | None,
+        reword: Callable[[str], str] = str,
     ) -> None:
-        self._prefix, self._kubeconfig, self._privileged = prefix, kubeconfig, privileged
+        self.plan = plan
+        self.releases: dict[str, Release] = {}
+        self._prefix, self._owner, self._kubeconfig = prefix, owner, kubeconfig
+        self._carry, self._awaited, self._reword = carry, awaited, reword
         self._namespaces: dict[str, Resource] = {}
-        provider = kubernetes.Provider(
-            prefix,
-            kubeconfig=kubeconfig,
+        self._opts = ResourceOptions(parent=owner, deleted_with=deleted_with)
+        self._root = self
+
+    def lent_to(self, component: Resource) -> "Installer":
+        """For another component of the same cluster. Stored state has that one's resources under the owner."""
+        lent = copy.copy(self)
+        lent._opts = self._opts.merge(ResourceOptions(parent=component, aliases=[Alias(parent=self._owner)]))
+        return lent
+
+    def connect(self, cluster_id: Input[str] | None, after: Sequence[Resource]) -> None:
+        """Comes before any release or object."""
+        self._provider = kubernetes.Provider(
+            self._prefix,
+            kubeconfig=self._kubeconfig,
             # Otherwise a new endpoint replaces the provider, and every add-on with it.
             cluster_identifier=cluster_id,
             # Otherwise a renewed certificate deletes its Secret first.
@@ -48,52 +75,43 @@ class Installer:
             # A kept namespace, Volcano's default queue and what a killed run made are all there already.
             upsert_existing_objects=True,
             # The provider probes the API once, when it is declared.
-            opts=opts.merge(ResourceOptions(depends_on=list(after))),
+            opts=self._opts.merge(ResourceOptions(depends_on=list(after))),
         )
-        self._opts = opts.merge(ResourceOptions(provider=provider))
+
+    def issuer(self, addon: str) -> Issuer:
+        return Issuer(self._prefix, addon, self._opts)
 
     def namespace(self, name: str, after: Sequence[Resource]) -> list[Resource]:
         """What a resource in this namespace has to come after."""
-        if name in SYSTEM_NAMESPACES:
+        if not (manifest := objects.namespace(self.plan.addons, name)):
             return list(after)
         if name not in self._namespaces:
-            metadata: Values = {"name": name}
-            if name in self._privileged:
-                metadata["labels"] = {
-                    f"pod-security.kubernetes.io/{mode}": "privileged" for mode in ("enforce", "warn")
-                }
             # Deleting a namespace deletes every volume claim in it, whoever made it.
-            kept = ResourceOptions(retain_on_delete=True)
-            manifest = {"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}
-            self._namespaces[name] = self.apply(manifest, after, kept)
+            self._namespaces[name] = self._root.apply(manifest, after, ResourceOptions(retain_on_delete=True))
         return [*after, self._namespaces[name]]
 
-    def apply(self, manifest: Values, after: Sequence[Resource], opts: ResourceOptions | None = None) -> Resource:
+    def apply(
+        self, manifest: Values, after: Sequence[Resource], opts: ResourceOptions | None = None
+    ) -> pulumi.CustomResource:
         """One object. The SDK's classes would send the same, after a second spent importing them."""
         version = manifest["apiVersion"]
         token = f"kubernetes:{version if '/' in version else f'core/{version}'}:{manifest['kind']}"
         annotated = merge(manifest, {"metadata": {"annotations": ANNOTATIONS}})
-        own = ResourceOptions(depends_on=list(after), delete_before_replace=True)
+        own = ResourceOptions(provider=self._root._provider, depends_on=list(after), delete_before_replace=True)
         name = f"{self._prefix}-{manifest['metadata']['name']}"
         return pulumi.CustomResource(token, name, annotated, self._opts.merge(own).merge(opts or ResourceOptions()))
 
     def tls_secret(
-        self, name: str, namespace: str, data: dict[str, Output[str]], after: Sequence[Resource]
+        self, leaf: objects.Leaf, namespace: str, data: dict[str, Output[str]], after: Sequence[Resource]
     ) -> Resource:
-        manifest = {
-            "apiVersion": "v1",
-            "kind": "Secret",
-            "metadata": {"name": name, "namespace": namespace},
-            "type": "kubernetes.io/tls",
-            "stringData": Output.secret(data),
-        }
+        manifest = leaf.manifest(namespace, Output.secret(data))
         return self.apply(manifest, after, ResourceOptions(additional_secret_outputs=["data", "stringData"]))
 
-    def once_accepted(self, plural: str, manifest: Values, needs: str, timeout: int) -> ResourceOptions:
+    def once_accepted(self, plural: str, manifest: Values, needs: str) -> ResourceOptions:
         """Options for an object whose CRD or webhook comes from a pod that may still be starting."""
         hook = self._hook(
             f"{plural}-{manifest['metadata']['name']}",
-            lambda api, _: preconditions.wait_until_accepted(api, plural, manifest, needs, timeout),
+            lambda api, _: preconditions.wait_until_accepted(api, plural, manifest, needs, self.plan.rollout.timeout),
         )
         return ResourceOptions(hooks=hook)
 
@@ -105,23 +123,23 @@ class Installer:
         values: Input[Values],
         after: Sequence[Resource],
         *,
-        awaited: bool = False,
         chart_hooks: bool = True,
-    ) -> Resource:
-        def recover(api: preconditions.Api, args: ResourceHookArgs) -> None:
+    ) -> Release:
+        def recover(api: Api, args: ResourceHookArgs) -> None:
             preconditions.forget_unfinished(api, name, chart.namespace, creating=not args.old_inputs)
             preconditions.wait_until_uninstalled(api, name, HELM_TIMEOUT)
 
         # The SDK strips nulls from `values`, but not from a file.
         removed = nulls(chart.values)
         own = ResourceOptions(
+            provider=self._root._provider,
             depends_on=list(after),
             # A move to another namespace would otherwise clash on the chart's cluster-wide objects.
             delete_before_replace=True,
             ignore_changes=[*RELEASE_CONTENT, "skipAwait"] if chart.install_only else None,
             hooks=self._hook(f"release-{name}", recover),
         )
-        return Release(
+        self.releases[name] = Release(
             f"{self._prefix}-{name}",
             name=name,
             namespace=chart.namespace,
@@ -129,23 +147,28 @@ class Installer:
             version=source.version,
             repository_opts=RepositoryOptsArgs(repo=source.repo) if source.repo else None,
             description=preconditions.MARK + (f" from a local chart, {source.digest}" if source.digest else ""),
-            values=values,
+            values=self._carry(chart, values) if name in self.plan.addons.releases() else values,
             value_yaml_files=[pulumi.StringAsset(json.dumps(removed))] if removed else None,
             allow_null_values=True,  # otherwise an empty list is dropped, and the chart's default comes back
             reset_values=True,  # otherwise Helm keeps the old values when the last one is removed
             # The provider reads the first at install and the second at upgrade. Both mean --no-hooks.
             disable_webhooks=not chart_hooks,
             disable_crd_hooks=not chart_hooks,
-            skip_await=not awaited,
+            skip_await=name not in self._awaited,
             timeout=HELM_TIMEOUT,
             max_history=10,
             opts=self._opts.merge(own),
         )
+        return self.releases[name]
 
-    def _hook(self, name: str, act: Callable[[preconditions.Api, ResourceHookArgs], None]) -> ResourceHookBinding:
+    def _hook(self, name: str, act: Callable[[Api, ResourceHookArgs], None]) -> ResourceHookBinding:
         async def run(args: ResourceHookArgs) -> None:
-            api = preconditions.Api(await self._kubeconfig.future() or "")
-            await in_thread(act, api, args)
+            kubeconfig = await self._kubeconfig.future() or ""
+            try:
+                await in_thread(lambda: act(Api(kubeconfig), args))
+            except KubewrightError as error:
+                raise KubewrightError(self._reword(str(error))) from None
 
-        hook = ResourceHook(f"{self._prefix}-{name}", run)
+        # Hooks share one list of names in a stack, where components of two types may have the same name.
+        hook = ResourceHook(f"{type(self._owner).__name__}/{self._prefix}/{name}", run)
         return ResourceHookBinding(before_create=[hook], before_update=[hook])

@@ -5,27 +5,14 @@ import gzip
 import json
 import time
 
-import yaml
-
+from kubewright.components.addons.api import Api
 from kubewright.model.addons.values import Values
 from kubewright.model.errors import KubewrightError
 from kubewright.model.words import some
-from kubewright.operations.clients.https import Client, Refused, Unavailable, mutual_tls
+from kubewright.operations.clients.https import Refused, Unavailable
 
 MARK = "Installed by Kubewright"  # a release's description starts with this
 _RELEASE_NAME = "meta.helm.sh/release-name"
-
-
-class Api:
-    def __init__(self, kubeconfig: str) -> None:
-        config = yaml.safe_load(kubeconfig)
-        cluster, user = config["clusters"][0]["cluster"], config["users"][0]["user"]
-        pems = (cluster["certificate-authority-data"], user["client-certificate-data"], user["client-key-data"])
-        context = mutual_tls(*(base64.b64decode(pem).decode() for pem in pems))
-        self._server, self._client = cluster["server"].rstrip("/"), Client(context)
-
-    def request(self, method: str, path: str, manifest: Values | None = None) -> Values:
-        return self._client.request(method, self._server + path, manifest, "application/apply-patch+yaml")
 
 
 def wait_until_accepted(api: Api, plural: str, manifest: Values, needs: str, timeout: float) -> None:

@@ -4,9 +4,10 @@ from ipaddress import ip_network
 from urllib.parse import urlsplit
 
 from kubewright.model.addons.objects import Leaf
-from kubewright.model.addons.values import Values, lookup, merge, nested, placement
+from kubewright.model.addons.values import Values, lookup, nested, placement
 from kubewright.model.charts import rank
 from kubewright.model.corrections import usable
+from kubewright.model.merge import merge
 from kubewright.model.plan import API_PORT, CONTROL_PLANE_TAINT, Cilium, Plan
 
 KUBEPRISM_PORT = 7445

@@ -2,7 +2,8 @@
 
 import hashlib
 
-from kubewright.model.addons.values import Values, lookup, merge, placement
+from kubewright.model.addons.values import Values, lookup, placement
+from kubewright.model.merge import merge
 from kubewright.model.plan import Csi, Proxmox
 
 CA_CONFIG_MAP = "proxmox-ca"

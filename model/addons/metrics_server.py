@@ -1,7 +1,8 @@
 """metrics-server's values and serving certificate."""
 
 from kubewright.model.addons.objects import Leaf
-from kubewright.model.addons.values import Values, lookup, merge, placement
+from kubewright.model.addons.values import Values, lookup, placement
+from kubewright.model.merge import merge
 from kubewright.model.plan import Chart
 
 SECRET = "metrics-server-tls"

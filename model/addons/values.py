@@ -3,22 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
+from kubewright.model.merge import merge
 from kubewright.model.plan import CONTROL_PLANE_TAINT, Chart
 
 Values = dict[str, Any]
-
-
-def merge(*layers: Mapping[str, Any]) -> Values:
-    """As Helm merges values files: maps key by key, while anything else, a list or null too, replaces."""
-    merged: Values = {}
-    for layer in layers:
-        for key, value in layer.items():
-            if isinstance(value, Mapping):
-                below = merged.get(key)
-                merged[key] = merge(below if isinstance(below, Mapping) else {}, value)
-            else:
-                merged[key] = value
-    return merged
 
 
 def lookup(values: Mapping[str, Any], path: str, default: Any = None) -> Any:

@@ -3,7 +3,8 @@
 import hashlib
 
 from kubewright.model.addons.objects import Leaf
-from kubewright.model.addons.values import Values, lookup, merge, placement
+from kubewright.model.addons.values import Values, lookup, placement
+from kubewright.model.merge import merge
 from kubewright.model.plan import Volcano
 
 # The scheduler makes these itself, and the webhook refuses to delete them.

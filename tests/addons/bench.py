@@ -7,7 +7,8 @@ from pathlib import Path
 
 from cryptography import x509
 
-from kubewright.model.addons.values import merge, nested
+from kubewright.model.addons.values import nested
+from kubewright.model.merge import merge
 from tests.addons import charts, plans
 from tests.lab import Project
 
@@ -25,25 +26,15 @@ plugins:
 """
 
 
-class Bench(Project):
-    def __init__(self, folder, api, changes, secret_values=False):
-        program = Path(__file__).with_name("program.py").read_text()
-        super().__init__(folder, {"token": plans.TOKEN, "secretValues": secret_values}, program=program)
+class Program(Project):
+    """Any program, with the small chart in its folder."""
+
+    def __init__(self, folder, api, program, config=None):
+        super().__init__(folder, {"token": plans.TOKEN} | (config or {}), program=program)
         self.set_secret("token", plans.TOKEN)
         self.env |= {f"HELM_{kind}_HOME": str(self.folder / ".helm") for kind in ("CACHE", "CONFIG", "DATA")}
-        self.api, self.changes = api, changes
-        shutil.copy(api.kubeconfig, self.folder / "admin.conf")
+        self.api = api
         shutil.copytree(charts.SMALL, self.folder / "small")
-        self._write_plan()
-
-    def edit(self, path, value):
-        """Replace one field of the Plan."""
-        self.changes = merge(self.changes, nested(path, None), nested(path, value))
-        self._write_plan()
-
-    def _write_plan(self):
-        self.plan = plans.plan(**self.changes)
-        (self.folder / "plan.json").write_text(self.plan.model_dump_json())
 
     def get(self, kind, name, namespace="kube-system"):
         found = self.api.kubectl("get", kind, name, "-n", namespace, "-o", "json", "--ignore-not-found")
@@ -80,6 +71,27 @@ class Bench(Project):
         change(state["deployment"]["resources"])
         file.write_text(json.dumps(state))
         self.pulumi("stack", "import", "--file", file)
+
+
+class Bench(Program):
+    """A Cluster's add-ons, from a Plan."""
+
+    def __init__(self, folder, api, changes, secret_values=False):
+        super().__init__(
+            folder, api, Path(__file__).with_name("program.py").read_text(), {"secretValues": secret_values}
+        )
+        self.changes = changes
+        shutil.copy(api.kubeconfig, self.folder / "admin.conf")
+        self._write_plan()
+
+    def edit(self, path, value):
+        """Replace one field of the Plan."""
+        self.changes = merge(self.changes, nested(path, None), nested(path, value))
+        self._write_plan()
+
+    def _write_plan(self):
+        self.plan = plans.plan(**self.changes)
+        (self.folder / "plan.json").write_text(self.plan.model_dump_json())
 
 
 def names(certificate):

@@ -1,6 +1,6 @@
 """Plans to build add-ons from."""
 
-from kubewright.model.addons.values import merge
+from kubewright.model.merge import merge
 from kubewright.model.plan import Plan
 
 TOKEN_SECRET = "0f3c1d52-aaaa-4bbb-8ccc-77d1e0a4c9b6"

@@ -4,6 +4,7 @@ import pytest
 import yaml
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from kubewright.operations.addons.render import render_addon
 from kubewright.tools.setup import layout
 from tests.addons import cilium_operator, plans
 from tests.addons.bench import Bench, names
@@ -58,6 +59,25 @@ def test_values_reach_the_chart_as_they_were_written(bench):
     if layout.plugin_origin("tests", "kubernetes") == "built from source":
         expected["greeting"] = "hello"  # only from 4.30 on does a null remove the chart's default
     assert bench.values("app", "apps") == expected
+
+
+@pytest.mark.parametrize("name", ["cilium", "proxmox-csi", "metrics-server", "volcano"])
+def test_render_shows_what_was_installed(bench, name):
+    namespace = bench.plan.addons.releases()[name].namespace
+    values, *objects = render_addon(bench.plan, name)
+    assert holds(bench.values(name, namespace), values)
+    for each in objects:
+        keys = each.pop("stringData", {})
+        found = bench.get(each["kind"], each["metadata"]["name"], namespace)
+        assert holds(found, each) and set(keys) <= set(found.get("data", {}))
+
+
+def holds(real, rendered):
+    if isinstance(rendered, dict):
+        return all(key in real and (key == "certificate" or holds(real[key], it)) for key, it in rendered.items())
+    if isinstance(rendered, list):
+        return len(real) == len(rendered) and all(map(holds, real, rendered))
+    return real == rendered or str(rendered).startswith("<")  # a placeholder
 
 
 def test_the_driver_gets_its_token_and_a_privileged_namespace(bench):

@@ -4,10 +4,11 @@ from pathlib import Path
 import pytest
 
 from kubewright.components.addons import gateway, sources
-from kubewright.components.addons.authority import read_authority
+from kubewright.components.addons.proxmox_csi import read_authority
 from kubewright.model.addons import cilium, csi, metrics_server
-from kubewright.model.addons.values import lookup, merge
+from kubewright.model.addons.values import lookup
 from kubewright.model.errors import ConfigError
+from kubewright.model.merge import merge
 from kubewright.model.plan import Chart
 from tests.addons import charts, plans
 from tests.addons.plans import node, plan
