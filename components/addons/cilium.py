@@ -13,6 +13,7 @@ from kubewright.model.addons import cilium
 from kubewright.model.errors import ConfigError
 from kubewright.model.plan import Chart, Plan, Rollout
 from kubewright.model.planner.network import ranges
+from kubewright.model.specs import DISTRIBUTIONS
 
 KEYS = {
     "distribution": "cluster.distribution",
@@ -108,8 +109,9 @@ class Cilium(ComponentResource):
 def _plan(arguments: Arguments) -> Plan:
     draft = arguments.read({"cluster": {"distribution": "kubeadm"}})
     cluster, given = draft.config.cluster, draft.config.network
-    talos = cluster.distribution == "talos"
-    if cluster.distribution not in ("talos", "kubeadm"):
+    spec = DISTRIBUTIONS[cluster.distribution]
+    talos = spec.api_proxy
+    if not spec.kubernetes:
         raise ConfigError([f"distribution: {cluster.distribution} is not one that runs Cilium; use talos or kubeadm"])
     problems = []
     if talos and cluster.endpoint:

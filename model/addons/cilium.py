@@ -73,7 +73,7 @@ def _operator_replicas(plan: Plan) -> int:
 def _distribution(plan: Plan, cilium: Cilium) -> Values:
     if cilium.via_vip:
         return {"k8sServiceHost": plan.network.vip, "k8sServicePort": API_PORT}
-    if plan.distribution != "talos":
+    if not plan.distribution_spec.api_proxy:
         endpoint = urlsplit(plan.endpoint or "")
         return {"k8sServiceHost": endpoint.hostname, "k8sServicePort": endpoint.port or 443}
     patches = (patch for node in plan.nodes if node.talos for patch in node.talos.patches)
