@@ -1,14 +1,16 @@
 """Old Plan and new Plan in, consequences out."""
 
 from collections.abc import Iterable, Iterator
+from typing import cast
 
 from kubewright.model import birth, corrections
 from kubewright.model.charts import BUILT_IN
-from kubewright.model.compare import changed_keys, needs_restart, patched, same
+from kubewright.model.compare import changed_keys
+from kubewright.model.effects import Difference, declared, differences
 from kubewright.model.plan import Action, Chart, Frozen, Node, Plan
 from kubewright.model.refusals import refusals
 from kubewright.model.report import describe, markdown
-from kubewright.model.words import size, some
+from kubewright.model.words import some
 
 __all__ = ["Action", "Change", "changes", "describe", "markdown", "missed", "refusals"]
 
@@ -36,7 +38,7 @@ def changes(old: Plan | None, new: Plan) -> list[Change]:
     """One Change for each affected node and add-on, in the order in which `up` acts."""
     before = {node.name: node for node in old.nodes} if old else {}
     planned = {node.name for node in new.nodes}
-    shared = [(action, what + how) for action, what, how in _shared(old, new)] if old else []
+    shared = list(_in_place(old, new, new)) if old else []
     rebuilt, rolled, added = [], [], []
     for node in new.nodes:
         if not old or node.name not in before:
@@ -45,7 +47,7 @@ def changes(old: Plan | None, new: Plan) -> list[Change]:
         elif (was := before[node.name]).birth != node.birth:
             rebuilt.append(_deletion(was, "rebuild", birth.explain(was, old, node, new)))
         elif node.name not in new.rollout.hold:
-            found = [*_machine(was, node), *_system(was, node), *shared, *_talos(was, node)]
+            found = [(action, each.text) for action, each in (*_in_place(was, node, new), *shared)]
             late = old.rollout.missed.get(node.name, {})
             found += [(action, f"{what} (edited while it was held)") for what, action in late.items()]
             if found:
@@ -76,75 +78,16 @@ def _deletion(node: Node, action: Action, reason: str) -> Change:
     return Change(node=node.name, action=action, reason=reason, data_loss=bool(node.disks))
 
 
-def _machine(was: Node, node: Node) -> _Found:
-    if was.cpu != node.cpu:
-        yield "restart", f"cpu {was.cpu} -> {node.cpu}"
-    if was.memory_mib != node.memory_mib:
-        yield "restart", f"memory {size(was.memory_mib)} -> {size(node.memory_mib)}"
-    growth: Action = "restart" if node.talos else "update"  # Talos grows a file system only at boot
-    if was.disk_gib != node.disk_gib:
-        yield growth, f"disk {was.disk_gib}Gi -> {node.disk_gib}Gi"
-    for before, after in zip(was.disks, node.disks, strict=True):
-        if before.size_gib != after.size_gib:
-            yield growth, f"disk {after.name} {before.size_gib}Gi -> {after.size_gib}Gi"
-    if was.bandwidth != node.bandwidth:
-        yield "update", "bandwidth limits"
-
-
-def _system(was: Node, node: Node) -> _Found:
-    if was.kubernetes_version != node.kubernetes_version:
-        yield "upgrade", f"Kubernetes {was.kubernetes_version} -> {node.kubernetes_version}"
-    if was.labels != node.labels:
-        yield "update", f"labels ({some(changed_keys(was.labels, node.labels))})"
-    if keys := {taint.key for taint in set(was.taints) ^ set(node.taints)}:
-        yield "update", f"taints ({some(sorted(keys))})"
-
-
-def _shared(old: Plan, new: Plan) -> Iterator[tuple[Action, str, str]]:
-    """Edits to what every node has and no node's record holds: the action, the setting, and from what to what."""
-    if old.network.mtu != new.network.mtu:
-        yield "restart", "MTU", f" {old.network.mtu or 'default'} -> {new.network.mtu or 'default'}"
-    if old.proxmox and new.proxmox:
-        if old.proxmox.cpu_type != new.proxmox.cpu_type:
-            yield "restart", "cpuType", f" {old.proxmox.cpu_type} -> {new.proxmox.cpu_type}"
-        if old.proxmox.tags != new.proxmox.tags:
-            yield "update", "tags", ""
-        if old.proxmox.startup_order != new.proxmox.startup_order:
-            yield "update", "start-up order", ""
-    if old.libvirt and new.libvirt and new.libvirt.virtualization not in ("auto", old.libvirt.virtualization):
-        yield "restart", "virtualization", f" {old.libvirt.virtualization} -> {new.libvirt.virtualization}"
-    for what, before, after in (
-        ("SSH keys", old.ssh_keys, new.ssh_keys),
-        ("cloudInit", old.cloud_init, new.cloud_init),
-        ("registry mirrors", old.registry_mirrors, new.registry_mirrors),
-        ("name servers", old.network.dns, new.network.dns),
-        ("search domain", old.network.domain, new.network.domain),
-    ):
-        if before != after and not same(before, after):
-            yield "update", what, ""
+def _in_place(old: Frozen, new: Frozen, plan: Plan) -> Iterator[tuple[Action, Difference]]:
+    """The edits between two Nodes, or two Plans, that a machine takes without being rebuilt."""
+    return ((cast(Action, each.effect), each) for each in differences(old, new, plan, *_STRONGEST_FIRST[1:]))
 
 
 def missed(old: Plan, new: Plan) -> dict[str, dict[str, Action]]:
     """What each held node gets at its release, though no two Plans will show it by then."""
-    edits = {what: action for action, what, _ in _shared(old, new)}
+    edits = {each.edit.subject: action for action, each in _in_place(old, new, new)}
     found = {name: old.rollout.missed.get(name, {}) | edits for name in new.rollout.hold if old.node(name)}
     return {name: settings for name, settings in found.items() if settings}
-
-
-def _talos(was: Node, node: Node) -> _Found:
-    before, after = was.talos, node.talos
-    if not before or not after:
-        return
-    if before.version != after.version:
-        yield "upgrade", f"Talos {before.version} -> {after.version}"
-    if before.extensions != after.extensions:
-        edits = [f"+{name}" for name in after.extensions if name not in before.extensions]
-        edits += [f"-{name}" for name in before.extensions if name not in after.extensions]
-        yield "upgrade", f"extensions ({some(edits).replace('siderolabs/', '')})"
-    if before.patches != after.patches and (paths := patched(before.patches, after.patches)):
-        slow = [path for path in paths if needs_restart(path, node.is_control_plane)]
-        keys = {".".join(path[: 2 if path[0] in ("machine", "cluster") else 1]): None for path in [*slow, *paths]}
-        yield "restart" if slow else "update", f"Talos patches ({some(list(keys))})"
 
 
 def _addons(old: Plan | None, new: Plan) -> Iterator[Change]:
@@ -176,14 +119,12 @@ def _loss(release: str) -> str:
 
 
 def _release(was: Chart, chart: Chart) -> _Found:
-    before, after = was.model_dump(), chart.model_dump()
+    before, after, edits = was.model_dump(), chart.model_dump(), dict(declared(type(chart)))
     for field in changed_keys(before, after):
         if chart.install_only and field in ("repo", "chart", "version", "values", *corrections.IN_VALUES):
             continue
-        if field == "version":
-            yield "upgrade", f"version {was.version or 'local'} -> {chart.version or 'local'}"
-        elif field == "namespace":
-            yield "rebuild", f"namespace {was.namespace} -> {chart.namespace} (uninstalled, then installed again)"
+        if edit := edits.get(field):
+            yield cast(Action, edit.effect), f"{edit.subject}{edit.show(before[field], after[field])}"
         elif field in corrections.WORDS and after[field]:
             yield "update", corrections.WORDS[field]
         elif isinstance(before.get(field), dict) and isinstance(after.get(field), dict):

@@ -61,8 +61,8 @@ def pending(plan: Plan) -> Iterator[str]:
                 )
     if plan.has_kubernetes and not any(node.takes_pods(CONTROL_PLANE_TAINT.key) for node in plan.nodes):
         yield (
-            f"pools.{plan.nodes[0].pool}.taints: every node has a taint of yours, so CoreDNS and the add-ons may find "
-            "none to run on; leave one pool without"
+            f"{plan.key(plan.nodes[0], 'taints')}: every node has a taint of yours, so CoreDNS and the add-ons may "
+            "find none to run on; leave one pool without"
         )
 
 

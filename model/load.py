@@ -3,16 +3,15 @@
 from collections.abc import Mapping
 from typing import Any
 
-from kubewright.model import addon_rules, charts, corrections
+from kubewright.model import addon_rules, birth, charts, corrections
 from kubewright.model.changes import missed
 from kubewright.model.config.problems import SEALED
 from kubewright.model.config.stack import read_config
 from kubewright.model.errors import ConfigError
-from kubewright.model.plan import API_PORT, Docker, Plan, Rollout
+from kubewright.model.plan import API_PORT, Docker, Origins, Plan, Rollout
 from kubewright.model.planner import addons, cluster, network, nodes, pools
 from kubewright.model.planner.draft import Draft
 from kubewright.model.quorum import SPREAD, quorum_risks
-from kubewright.model.specs import DISTRIBUTIONS
 from kubewright.model.stack_file import read_stack_file
 from kubewright.model.words import some
 
@@ -37,7 +36,7 @@ def parse(config: Mapping[str, Any], stack: str, previous: Plan | None = None) -
         only_sealed = all(problem.endswith(SEALED) for problem in problems)
         raise (SealedConfigError if only_sealed else ConfigError)(dict.fromkeys(problems))
     plan = _build(draft)
-    if problems := list(nodes.clashes(draft, plan.nodes)):
+    if problems := list(nodes.clashes(draft, plan)):
         raise ConfigError(problems)
     if previous:
         plan = plan.model_copy(update={"rollout": plan.rollout.model_copy(update={"missed": missed(previous, plan)})})
@@ -46,11 +45,10 @@ def parse(config: Mapping[str, Any], stack: str, previous: Plan | None = None) -
 
 def _build(draft: Draft) -> Plan:
     given, rollout = draft.config.cluster, draft.config.rollout
-    net, proxmox = network.build(draft), cluster.proxmox(draft)
-    machines = nodes.build(draft, net, proxmox)
-    kubernetes = DISTRIBUTIONS[given.distribution].kubernetes
+    net, machines = network.build(draft), nodes.build(draft)
+    kubernetes = draft.distribution.kubernetes
     names = {"hold": sorted(set(rollout.hold)), "allow_data_loss": sorted(set(rollout.allow_data_loss))}
-    return Plan(
+    plan = Plan(
         name=draft.name,
         distribution=given.distribution,
         kubernetes_version=given.kubernetes_version if kubernetes else None,
@@ -59,7 +57,7 @@ def _build(draft: Draft) -> Plan:
         kubernetes_downloads=given.kubernetes_downloads.rstrip("/"),
         ssh_keys=tuple(dict.fromkeys(given.ssh_keys)),
         cloud_init=given.cloud_init,
-        proxmox=proxmox,
+        proxmox=cluster.proxmox(draft),
         libvirt=cluster.libvirt(draft),
         docker=Docker() if draft.config.docker else None,
         network=net,
@@ -67,7 +65,10 @@ def _build(draft: Draft) -> Plan:
         rollout=Rollout(**dict(rollout) | names),
         addons=addons.build(draft),
         talos_factory=given.talos.factory.rstrip("/") if given.talos else Plan.model_fields["talos_factory"].default,
+        origins=Origins(dict(sorted((group.key, group.origins()) for group in draft.groups))),
     )
+    born = tuple(node.model_copy(update={"birth": node.birth or birth.digest(node, plan)}) for node in machines)
+    return plan.model_copy(update={"nodes": born})
 
 
 def warnings(plan: Plan) -> list[str]:
@@ -85,8 +86,10 @@ def warnings(plan: Plan) -> list[str]:
             "proxmox.insecure: the API's certificate is not checked, so the token can be intercepted; "
             "set proxmox.caFile instead"
         )
-    if not plan.distribution_spec.own_os and any(n.image and n.image.url and not n.image.sha256 for n in plan.nodes):
-        found.append("cluster.image.sha256: is not set, so the download is not verified; add the checksum")
+    if not plan.distribution_spec.own_os:
+        unverified = {plan.key(n, "image") for n in plan.nodes if n.image and n.image.url and not n.image.sha256}
+        problem = "is not set, so the download is not verified; add the checksum"
+        found += (f"{key}.sha256: {problem}" for key in sorted(unverified))
     found += [*addon_rules.mistakes(plan), *corrections.pending(plan), *charts.unsupported(plan)]
     if plan.rollout.hold:
         found.append(f"rollout.hold: no change reaches {some(plan.rollout.hold)}; release them when you are done")

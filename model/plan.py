@@ -1,15 +1,20 @@
 """The Plan: a stack file with every default filled in and every node spelled out.
 
 Plans are stored in the stack's state and in backups, so a new field needs a default and no field may be renamed.
+A field that running machines follow declares, with an `Edit`, what changing it does.
 """
 
+from dataclasses import dataclass, field
 from ipaddress import ip_network
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from kubewright.model import edits
+from kubewright.model.effects import Edit, arrow, just, keys
 from kubewright.model.specs import BACKENDS, DISTRIBUTIONS, BackendSpec, DistributionSpec
 from kubewright.model.specs import Action as Action
+from kubewright.model.words import size
 
 Role = Literal["control-plane", "worker"]
 API_PORT = 6443
@@ -69,9 +74,9 @@ class Image(Frozen):
 
 
 class NodeTalos(Frozen):
-    version: str
-    extensions: tuple[str, ...] = ()
-    patches: tuple[dict[str, Any], ...] = ()  # the cluster's, then the pool's
+    version: Annotated[str, Edit("upgrade", "cluster.talos.version", "Talos")]
+    extensions: Annotated[tuple[str, ...], Edit("upgrade", "talos.extensions", show=edits.extensions)] = ()
+    patches: tuple[dict[str, Any], ...] = ()  # in the cascade's order
     schematic: str  # the canonical YAML
     schematic_id: str
     installer: str
@@ -80,28 +85,55 @@ class NodeTalos(Frozen):
 class Node(Frozen):
     name: str
     pool: str
-    role: Role
-    generation: int = 1
+    role: Annotated[Role, Edit("rebuild", "pools.NAME.role")]
+    generation: Annotated[int, Edit("rebuild", "pools.NAME.nodes.NAME.generation")] = 1
     birth: str  # a digest of all that only a rebuild can change; the machine is replaced when it differs
-    address: str
-    address6: str | None = None
-    mac: str
-    host: str | None = None
-    vm_id: int | None = None
-    datastore: str | None = None
-    cpu: int
-    memory_mib: int
-    disk_gib: int
-    disks: tuple[Disk, ...] = ()
-    devices: tuple[Device, ...] = ()
-    nics: tuple[Nic, ...] = ()
-    bandwidth: Bandwidth | None = None
-    labels: dict[str, str] = {}  # the user's, with region and zone on Proxmox
-    taints: tuple[Taint, ...] = ()  # the user's, with the control-plane taint where there are workers
+    address: Annotated[str, Edit("rebuild", "pools.NAME.firstAddress", "address")]
+    address6: Annotated[str | None, Edit("rebuild", "pools.NAME.firstAddress6", "IPv6 address")] = None
+    mac: Annotated[str, Edit("rebuild", "pools.NAME.nodes.NAME.mac", "MAC address")]
+    host: Annotated[
+        str | None, Edit("rebuild", "pools.NAME.nodes.NAME.host", note="or a pool's `hosts` that drop it")
+    ] = None
+    vm_id: Annotated[int | None, Edit("rebuild", "pools.NAME.firstVmId", "VM id")] = None
+    datastore: Annotated[str | None, Edit("rebuild", "datastore")] = None
+    cpu: Annotated[int, Edit("restart", "cpu")]
+    memory_mib: Annotated[int, Edit("restart", "memory", show=arrow(size))]
+    disk_gib: Annotated[int, Edit("update", "disk", show=arrow("{}Gi".format))]
+    disks: Annotated[
+        tuple[Disk, ...],
+        Edit(
+            "rebuild",
+            "disks",
+            "data disks",
+            edits.CHANGED,
+            of=lambda node: {it.name: it.mount or "" for it in node.disks},
+            note="a name or `mount`",
+        ),
+        Edit(
+            "update",
+            "disks.NAME.size",
+            "disk",
+            edits.growth,
+            of=lambda node: {it.name: it.size_gib for it in node.disks},
+        ),
+    ] = ()
+    devices: Annotated[tuple[Device, ...], Edit("rebuild", "devices", show=edits.CHANGED)] = ()
+    nics: Annotated[tuple[Nic, ...], Edit("rebuild", "nics", "extra network cards", edits.CHANGED)] = ()
+    bandwidth: Annotated[Bandwidth | None, Edit("update", "bandwidth", "bandwidth limits", just())] = None
+    # the user's, with region and zone on Proxmox
+    labels: Annotated[dict[str, str], Edit("update", "labels", show=keys)] = {}
+    # the user's, with the control-plane taint where there are workers
+    taints: Annotated[tuple[Taint, ...], Edit("update", "taints", show=edits.taints)] = ()
     provider_id: str | None = None
-    kubernetes_version: str | None = None  # without the "v"
-    image: Image | None = None  # None on Docker
-    talos: NodeTalos | None = None
+    # without the "v"
+    kubernetes_version: Annotated[str | None, Edit("upgrade", "cluster.kubernetesVersion", "Kubernetes")] = None
+    # None on Docker
+    image: Annotated[Image | None, Edit("new machines only", "image", show=just())] = None
+    talos: Annotated[
+        NodeTalos | None,
+        edits.patches("update", "those that Talos applies live"),
+        edits.patches("restart", "the others, and a control plane's for `cluster.apiServer` and `cluster.etcd`"),
+    ] = None
 
     @property
     def is_control_plane(self) -> bool:
@@ -118,17 +150,20 @@ class Proxmox(Frozen):
     ca_file: str | None = None
     image_datastore: str = "local"
     parallel_creates: int = 2  # per host; more run into storage lock timeouts
-    cpu_type: str = "x86-64-v2-AES"
-    machine: str = "q35"
-    bios: Literal["seabios", "ovmf"] = "seabios"
-    tags: tuple[str, ...] = ()
-    startup_order: int | None = None
+    cpu_type: Annotated[str, Edit("restart", "proxmox.vm.cpuType")] = "x86-64-v2-AES"
+    machine: Annotated[str, Edit("rebuild", "proxmox.vm.machine", "machine type")] = "q35"
+    bios: Annotated[Literal["seabios", "ovmf"], Edit("rebuild", "proxmox.vm.bios", "BIOS")] = "seabios"
+    tags: Annotated[tuple[str, ...], Edit("update", "proxmox.vm.tags", show=just())] = ()
+    startup_order: Annotated[int | None, Edit("update", "proxmox.vm.startupOrder", "start-up order", just())] = None
 
 
 class Libvirt(Frozen):
     hosts: dict[str, str]  # name: URI
-    pool: str = "kubewright"  # the storage pool; made as a directory pool when missing
-    virtualization: Literal["auto", "kvm", "qemu"] = "auto"
+    # the storage pool; made as a directory pool when missing
+    pool: Annotated[str, Edit("fixed", "libvirt.pool")] = "kubewright"
+    virtualization: Annotated[
+        Literal["auto", "kvm", "qemu"], Edit("restart", "libvirt.virtualization", show=edits.unless_auto)
+    ] = "auto"
 
 
 class Docker(Frozen):
@@ -136,22 +171,36 @@ class Docker(Frozen):
 
 
 class Network(Frozen):
-    cni: Literal["cilium", "bridge", "none"] = "cilium"
-    subnet: str
-    gateway: str
-    subnet6: str | None = None
-    gateway6: str | None = None
-    vip: str | None = None
-    pods: tuple[str, ...]  # the first is the primary family
-    services: tuple[str, ...]
-    node_mask4: int = 24
-    node_mask6: int = 64
+    cni: Annotated[Literal["cilium", "bridge", "none"], Edit("fixed", "network.cni")] = "cilium"
+    subnet: Annotated[
+        str,
+        Edit("rebuild", "network.subnet", "prefix length", of=lambda it: it.prefix, fact="prefix"),
+        edits.on_own_network("subnet"),
+    ]
+    gateway: Annotated[str, Edit("rebuild", "network.gateway"), edits.on_own_network("gateway")]
+    subnet6: Annotated[
+        str | None,
+        Edit("rebuild", "network.subnet6", "IPv6 prefix length", of=lambda it: it.prefix6, fact="prefix6"),
+        edits.on_own_network("subnet6"),
+    ] = None
+    gateway6: Annotated[
+        str | None, Edit("rebuild", "network.gateway6", "IPv6 gateway"), edits.on_own_network("gateway6")
+    ] = None
+    vip: Annotated[str | None, Edit("fixed", "network.vip")] = None
+    # the first is the primary family
+    pods: Annotated[tuple[str, ...], Edit("fixed", "network.pods", when=edits.has_pods())]
+    services: Annotated[tuple[str, ...], Edit("fixed", "network.services", when=edits.has_pods())]
+    node_mask4: Annotated[int, Edit("fixed", "network.nodeMask.ipv4", when=edits.has_pods("."))] = 24
+    node_mask6: Annotated[int, Edit("fixed", "network.nodeMask.ipv6", when=edits.has_pods(":"))] = 64
     load_balancers: tuple[str, ...] = ()  # each a CIDR or "first-last"
-    bridge: str | None = None  # None: a network of our own (libvirt, Docker)
-    vlan: int | None = None
-    mtu: int | None = None
-    dns: tuple[str, ...] = ()
-    domain: str | None = None
+    # None: a network of our own (libvirt, Docker)
+    bridge: Annotated[str | None, Edit("rebuild", "network.bridge"), edits.on_own_network("bridge")] = None
+    vlan: Annotated[int | None, Edit("rebuild", "network.vlan", "VLAN")] = None
+    mtu: Annotated[
+        int | None, Edit("rebuild", "network.mtu", "MTU", arrow(unset="default")), edits.on_own_network("mtu")
+    ] = None
+    dns: Annotated[tuple[str, ...], Edit("update", "network.dns", "name servers", just())] = ()
+    domain: Annotated[str | None, Edit("update", "network.domain", "search domain", just())] = None
 
     @property
     def prefix(self) -> int:
@@ -176,8 +225,12 @@ class Rollout(Frozen):
 class Chart(Frozen):
     repo: str | None = None  # None: `chart` is a local path or an oci:// reference
     chart: str
-    version: str | None = None
-    namespace: str
+    version: Annotated[
+        str | None, Edit("upgrade", "addons.charts.NAME.version", show=arrow(unset="local"), note="of any add-on")
+    ] = None
+    namespace: Annotated[
+        str, Edit("rebuild", "addons.charts.NAME.namespace", show=edits.reinstalled, note="of any add-on")
+    ]
     values: dict[str, Any] = {}
     install_only: bool = False
     privileged: bool = False  # its namespace admits privileged pods
@@ -239,24 +292,39 @@ class Addons(Frozen):
         return {name: chart for name, chart in own.items() if chart} | self.charts
 
 
+@dataclass(frozen=True)
+class Origins:
+    """Where settings were written, for messages. Plans that differ only in this are equal, so a move starts no run."""
+
+    # By the key of a pool or node, then by setting: the level that gave it, unless that is the pool.
+    owners: dict[str, dict[str, str]] = field(default_factory=dict, compare=False)
+
+
 class Plan(Frozen):
     format: Literal[1] = 1
-    name: str
-    distribution: Annotated[str, Field(pattern=f"^({'|'.join(DISTRIBUTIONS)})$")]
+    name: Annotated[str, Edit("fixed", "cluster.name")]
+    distribution: Annotated[str, Field(pattern=f"^({'|'.join(DISTRIBUTIONS)})$"), Edit("fixed", "cluster.distribution")]
     kubernetes_version: str | None = None
-    endpoint: str | None = None  # https://host:port; None without Kubernetes
+    # https://host:port; None without Kubernetes
+    endpoint: Annotated[
+        str | None, Edit("fixed", "cluster.endpoint", when=lambda old, new: old.network.vip == new.network.vip)
+    ] = None
     talos_factory: str = "https://factory.talos.dev"
     kubernetes_downloads: str = "https://dl.k8s.io/release"  # holds vX.Y.Z/bin/linux/ARCH/{kubeadm,kubeadm.sha256,...}
-    registry_mirrors: dict[str, tuple[str, ...]] = {}
-    ssh_keys: tuple[str, ...] = ()
-    cloud_init: dict[str, Any] = {}
+    registry_mirrors: Annotated[
+        dict[str, tuple[str, ...]], Edit("update", "cluster.registryMirrors", "registry mirrors", just())
+    ] = {}
+    ssh_keys: Annotated[tuple[str, ...], Edit("update", "cluster.sshKeys", "SSH keys", just())] = ()
+    cloud_init: Annotated[dict[str, Any], Edit("update", "cluster.cloudInit", show=just())] = {}
     proxmox: Proxmox | None = None
     libvirt: Libvirt | None = None
     docker: Docker | None = None
     network: Network
-    nodes: tuple[Node, ...]  # control planes first, then by pool and number
+    # control planes first, then by pool and number
+    nodes: Annotated[tuple[Node, ...], Edit("fixed", "proxmox.region", of=lambda plan: plan.region)]
     rollout: Rollout = Rollout()
     addons: Addons = Addons()
+    origins: Origins = Origins()
 
     @property
     def backend(self) -> str:
@@ -285,6 +353,18 @@ class Plan(Frozen):
     @property
     def has_kube_proxy(self) -> bool:
         return not (self.addons.cilium and self.addons.cilium.replaces_kube_proxy)
+
+    @property
+    def region(self) -> str:
+        """Held nodes may be all there are, so the CSI's word counts too."""
+        regions = {node.provider_id.split("/")[2] for node in self.nodes if node.provider_id}
+        return " and ".join(sorted(regions | ({self.addons.csi.region} if self.addons.csi else set())))
+
+    def key(self, node: Node, setting: str) -> str:
+        """The key under which the user wrote a node's setting, such as `profiles.small.disk` for `disk`."""
+        pool, owners = f"pools.{node.pool}", self.origins.owners
+        found = owners.get(f"{pool}.nodes.{node.name}", owners.get(pool, {}))
+        return f"{found.get(setting, pool)}.{setting}"
 
     def node(self, name: str) -> Node | None:
         return next((node for node in self.nodes if node.name == name), None)

@@ -1,15 +1,21 @@
-"""Writes docs/reference.md. Its tables of keys come from the config models."""
+"""Writes docs/reference.md. Its keys come from the config models, and what an edit does from the Plan's fields."""
 
 import json
+import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, get_args
 
+from kubewright.model import plan
 from kubewright.model.config.cluster import MAX_NODES
+from kubewright.model.config.settings import Settings
 from kubewright.model.config.stack import NAMESPACE, SECRETS
+from kubewright.model.effects import Effect, declared
 from kubewright.model.planner import pools
 from kubewright.model.schema import config_schema
+from kubewright.model.specs import BACKENDS, DISTRIBUTIONS
 from kubewright.model.stack_file import MAX_CHARACTERS, MAX_DEPTH, MAX_VALUES
-from kubewright.model.versions import OLDEST_KUBEADM, TALOS_KUBERNETES, dotted
+from kubewright.model.versions import TALOS_KUBERNETES, dotted
+from kubewright.model.words import either
 
 _OPENING = """\
 <!-- Generated: kubewright schema --markdown > docs/reference.md -->
@@ -51,29 +57,23 @@ where there are any.
 Text, URLs and anything inside `values`, `patches` or `cloudInit` may be set with `pulumi config set --secret --path`.
 """
 
-_CONSEQUENCES = """\
-## What an edit does
+_CASCADE = """\
+## Node settings
 
-Each node gets the strongest action that applies. A node in `rollout.hold` gets none.
+These keys may be given under `cluster`, in a profile, in a pool, and for one node under the pool's `nodes`.
 
-| Action | Edits |
-|---|---|
-| `update`, live | `labels`, `taints`, `bandwidth`, `sshKeys`, `cloudInit`, `registryMirrors`, `dns`, `domain`, \
-`tags`, `startupOrder`, a larger disk (not on Talos), Talos patches that Talos applies live |
-| `restart` | `cpu`, `memory`, `cpuType`, `virtualization`, `mtu` on Proxmox, a larger disk on Talos, other Talos \
-patches, and on control planes those for `cluster.apiServer` and `cluster.etcd` |
-| `upgrade` | `kubernetesVersion`, `talos.version`, `talos.extensions` |
-| `rebuild` | `generation`, `role`, addresses, prefix length, gateways, `bridge`, `vlan`, `mtu` on libvirt, `mac`, \
-VM id, host, `datastore`, a data disk's name or `mount`, `devices`, `nics`, `bios`, `machine`, an add-on's `namespace` |
-| none | `image`, which only new nodes boot from, and the chart or values of an `installOnly` add-on |
+- The nearer value wins: the node's, then the pool's, then the cluster's.
+- Only the nearest `profile` counts. It gives what the level that names it lacks, ahead of the levels above that one.
+- `labels` and `disks` merge by name, and Talos's `extensions` and `patches` add up.
+- Any other list, an `image` and a `bandwidth` are replaced whole. So `taints: []` gives a node none.
+"""
 
+_REFUSED = """\
 | Refused on a running cluster | Way forward |
 |---|---|
-| Another `name`, `distribution`, back end, `cni`, `vip`, `endpoint`, `pods`, `services`, `nodeMask`, \
-`region` or `libvirt.pool` | Build a new cluster |
+| Another back end, or an edit of a `fixed` key | Build a new cluster |
 | Another `namespace` for Cilium, or another `kubeProxyReplacement` in its values | Build a new cluster |
 | A Cilium more than one minor version away | Go one minor at a time |
-| Other subnets, gateways or `mtu` on Docker or a libvirt NAT network | Build a new cluster |
 | A smaller disk | Raise the node's `generation` |
 | A downgrade, or a skipped minor version | Go up one minor at a time |
 | Workers on a newer Kubernetes minor than a held control plane, or a held node two minors behind | Release the hold |
@@ -95,6 +95,12 @@ def _limits() -> str:
         f"{dotted(talos)} with Kubernetes {dotted(first)} to {dotted(last)}"
         for talos, (first, last) in TALOS_KUBERNETES.items()
     )
+    minimums = "".join(
+        f"| {each.title} | Kubernetes {dotted(each.oldest_kubernetes)} or later; control planes need "
+        f"{' and '.join(f'`{key}: {least}{unit}`' for key, (least, unit) in each.minimums.items())} |\n"
+        for each in DISTRIBUTIONS.values()
+        if each.oldest_kubernetes
+    )
     return f"""\
 ## Limits
 
@@ -104,12 +110,41 @@ def _limits() -> str:
 | Per node | {pools.MAX_DISKS} data disks, {pools.MAX_DEVICES} devices, {pools.MAX_NICS} more network cards |
 | VM ids | Never {pools.CSI_VM_ID}, which owns the CSI's volumes |
 | Talos | {pairs} |
-| kubeadm | Kubernetes {dotted(OLDEST_KUBEADM)} or later; control planes need 2 CPUs and 1700Mi |
-| File | {MAX_CHARACTERS:,} characters, {MAX_VALUES:,} values with aliases written out, {MAX_DEPTH} levels |
+{minimums}| File | {MAX_CHARACTERS:,} characters, {MAX_VALUES:,} values with aliases written out, {MAX_DEPTH} levels |
 """
 
 
-def _rows(key: str, schema: dict[str, Any], required: bool, definitions: dict[str, Any]) -> Iterator[str]:
+def effects() -> list[tuple[str, str, str]]:
+    """Each declared key, with an effect and where that applies."""
+    found = []
+    for _, edit in (
+        each for model in plan.Frozen.__subclasses__() if model.__module__ == plan.__name__ for each in declared(model)
+    ):
+        found.append((edit.key, str(edit.effect), edit.note))
+        for spec in (*BACKENDS.values(), *DISTRIBUTIONS.values()):
+            if edit.key in spec.effects and edit.effect != "fixed":
+                found.append((edit.key, spec.effects[edit.key], f"on {spec.name}"))
+    return found
+
+
+def _consequences() -> str:
+    def keys(effect: str) -> str:
+        return ", ".join(f"`{key}`" + (note and f" ({note})") for key, each, note in effects() if each == effect)
+
+    rows = "".join(f"| `{effect}` | {keys(effect)} |\n" for effect in get_args(Effect))
+    return f"""\
+## What an edit does
+
+Each node gets the strongest action that applies; an `update` is live. A node in `rollout.hold` gets none, and neither
+does an `installOnly` add-on for its chart or values.
+
+| Action | Edits |
+|---|---|
+{rows}
+{_REFUSED}"""
+
+
+def _rows(key: str, schema: dict[str, Any], required: bool, definitions: dict[str, Any]) -> Iterator[tuple[str, str]]:
     inner, wrappers, path = schema, [], key
     if "anyOf" in inner:
         inner, wrappers, path = inner["anyOf"][1], ["list of"], f"{key}[]"
@@ -122,19 +157,34 @@ def _rows(key: str, schema: dict[str, Any], required: bool, definitions: dict[st
         kind = " ".join([*wrappers, "section" if section else inner["title"]])
         default = schema.get("default")
         shown = "" if default is None else f"`{default if isinstance(default, str) else json.dumps(default)}`"
-        yield f"| `{key}` | {kind} | {'required' if required else shown} | {schema['description']} |"
+        yield key, f"{kind} | {'required' if required else shown} | {schema['description']}"
     for name, each in section["properties"].items() if section else ():
         needed = section is not None and name in section.get("required", ())
         yield from _rows(f"{path}.{name}".removeprefix("."), each, needed, definitions)
 
 
+def _table(prefix: str, rows: dict[str, str]) -> list[str]:
+    does: dict[str, dict[str, None]] = {}
+    for key, effect, _ in effects():
+        does.setdefault(key, {})[effect] = None
+    lines = [f"| `{key}` | {row} | {either(does.get(prefix + key, ()))} |" for key, row in rows.items()]
+    heading = "| Key | Kind | Default | Meaning | [An edit](#what-an-edit-does) |"
+    return ["", heading, "|---|---|---|---|---|", *lines] if lines else []
+
+
 def reference() -> str:
     schema = config_schema()
-    parts = [_OPENING]
+    definitions = schema["$defs"]
+    pool = dict(_rows("", {"$ref": "PoolConfig"}, False, definitions))
+    settings = {key: row for key, row in pool.items() if re.split(r"[.\[]", key)[0] in Settings.known_keys()}
+    parts = [_OPENING, "\n".join([_CASCADE.rstrip(), *_table("", settings), ""])]
     for name, section in schema["properties"].items():
-        rows = list(_rows("", section, False, schema["$defs"]))
-        table = ["", "| Key | Kind | Default | Meaning |", "|---|---|---|---|", *rows] if rows else []
-        parts.append("\n".join([f"## `{NAMESPACE}:{name}`", "", section["description"], *table, ""]))
+        rows = dict(_rows("", section, False, definitions))
+        own = {
+            key: row for key, row in rows.items() if settings.get(re.sub(r"^NAME\.(nodes\.NAME\.)?", "", key)) != row
+        }
+        about = section["description"] + (" It takes the [node settings](#node-settings)." if own != rows else "")
+        parts.append("\n".join([f"## `{NAMESPACE}:{name}`", "", about, *_table(f"{name}.", own), ""]))
     secrets = [f"| `{NAMESPACE}:{name}` | {about} |" for name, about in SECRETS.items()]
     opening = [
         "## Secrets",
@@ -144,4 +194,4 @@ def reference() -> str:
         "| Key | Meaning |",
         "|---|---|",
     ]
-    return "\n".join([*parts, "\n".join([*opening, *secrets, ""]), _CONSEQUENCES, _limits()])
+    return "\n".join([*parts, "\n".join([*opening, *secrets, ""]), _consequences(), _limits()])

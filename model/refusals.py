@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from kubewright.model import addon_rules, birth
-from kubewright.model.compare import same
+from kubewright.model.effects import differences
 from kubewright.model.plan import Node, Plan
 from kubewright.model.versions import dotted, minor, order
 from kubewright.model.words import ANEW, some
@@ -26,7 +26,7 @@ def refusals(old: Plan | None, new: Plan) -> list[str]:
     fixed = list(_fixed(old, new))
     return [
         *fixed,
-        *_shrunk(kept),
+        *_shrunk(new, kept),
         *(list(_versions(kept)) or _behind_the_held(new)),
         *_skew(new),
         *_reuse(old, new),
@@ -42,60 +42,33 @@ def other_cluster(old: Plan, new: Plan) -> list[str]:
     return list(_identity(old, new)) or list(_fixed(old, new))
 
 
+def _cannot(key: str, was: object, now: object, why: str = "") -> str:
+    before, after = (", ".join(each) if isinstance(each, tuple) else each or "none" for each in (was, now))
+    return f"{key}: cannot change from {before} to {after} once the cluster exists{why}; {ANEW}"
+
+
 def _identity(old: Plan, new: Plan) -> Iterator[str]:
-    for key, was, now in (
-        ("cluster.name", old.name, new.name),
-        ("cluster.distribution", old.distribution, new.distribution),
-        (new.backend, old.backend, new.backend),
-    ):
-        if was != now:
-            yield f"{key}: cannot change from {was} to {now} once the cluster exists; {ANEW}"
-
-
-def _text(value: object) -> str:
-    return ", ".join(value) if isinstance(value, tuple) else str(value or "none")
+    yield from (each for each in _fixed(old, new) if each.startswith(("cluster.name:", "cluster.distribution:")))
+    if old.backend != new.backend:
+        yield _cannot(new.backend, old.backend, new.backend)
 
 
 def _fixed(old: Plan, new: Plan) -> Iterator[str]:
-    before, after = old.network, new.network
-    values: list[tuple[str, object, object]] = []
-    if new.has_kubernetes:
-        values += [("network.cni", before.cni, after.cni), ("network.vip", before.vip, after.vip)]
-        values += [("network.pods", before.pods, after.pods), ("network.services", before.services, after.services)]
-        if any("." in each for each in before.pods):
-            values.append(("network.nodeMask.ipv4", before.node_mask4, after.node_mask4))
-        if any(":" in each for each in before.pods):
-            values.append(("network.nodeMask.ipv6", before.node_mask6, after.node_mask6))
-        if before.vip == after.vip:
-            values.append(("cluster.endpoint", old.endpoint, new.endpoint))
-        values.append(("proxmox.region", _region(old), _region(new)))
-    if not before.bridge or not after.bridge:  # a network of our own cannot be replaced under its machines
-        for field in ("bridge", "subnet", "gateway", "subnet6", "gateway6", "mtu"):
-            values.append((f"network.{field}", getattr(before, field), getattr(after, field)))
-    if old.libvirt and new.libvirt:
-        values.append(("libvirt.pool", old.libvirt.pool, new.libvirt.pool))
-    for key, was, now in values:
-        if not same(was, now):
-            why = ""
-            if key == "cluster.endpoint" and not after.vip and old.control_planes[:1] != new.control_planes[:1]:
-                why = " (with no VIP it is the control plane's own address)"
-            yield f"{key}: cannot change from {_text(was)} to {_text(now)} once the cluster exists{why}; {ANEW}"
+    for edit, _, was, now, _ in differences(old, new, new, "fixed"):
+        if not edit.when or edit.when(old, new):
+            moved = not new.network.vip and old.control_planes[:1] != new.control_planes[:1]
+            why = " (with no VIP it is the control plane's own address)"
+            yield _cannot(edit.key, was, now, why if edit.key == "cluster.endpoint" and moved else "")
 
 
-def _region(plan: Plan) -> str:
-    """Held nodes may be all there are, so the CSI's word counts too."""
-    regions = {node.provider_id.split("/")[2] for node in plan.nodes if node.provider_id}
-    return " and ".join(sorted(regions | ({plan.addons.csi.region} if plan.addons.csi else set())))
-
-
-def _shrunk(kept: _Pairs) -> Iterator[str]:
+def _shrunk(new: Plan, kept: _Pairs) -> Iterator[str]:
     found = defaultdict(list)
     for was, node in kept:
         sizes = [("disk", was.disk_gib, node.disk_gib)]
         sizes += [(f"disks.{a.name}.size", a.size_gib, b.size_gib) for a, b in zip(was.disks, node.disks, strict=True)]
         for key, before, after in sizes:
             if after < before:
-                found[f"pools.{node.pool}.{key}", before, after].append(node.name)
+                found[new.key(node, key), before, after].append(node.name)
     for (key, before, after), names in found.items():
         yield (
             f"{key}: {after}Gi is smaller than the {before}Gi of {some(names)}, and a disk cannot shrink; "
@@ -169,7 +142,7 @@ def _reuse(old: Plan, new: Plan) -> Iterator[str]:
             if owners.get(thing, node.name) != node.name and node.pool not in told:
                 told.add(node.pool)
                 yield (
-                    f"pools.{node.pool}.{key}: {node.name} would reuse the {thing}, which {owners[thing]} still has "
+                    f"{new.key(node, key)}: {node.name} would reuse the {thing}, which {owners[thing]} still has "
                     "(a renamed pool is a new one); pick a free one, or remove the old node in an earlier `pulumi up`"
                 )
 

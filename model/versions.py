@@ -11,7 +11,6 @@ TALOS_KUBERNETES: dict[Minor, tuple[Minor, Minor]] = {
     (1, 13): ((1, 31), (1, 36)),
     (1, 14): ((1, 32), (1, 37)),
 }
-OLDEST_KUBEADM: Minor = (1, 32)
 
 
 def minor(version: str) -> Minor:

@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from kubewright.model.config.addresses import url
-from kubewright.model.config.machines import Storage
 from kubewright.model.config.section import Section
+from kubewright.model.config.settings import Storage
 from kubewright.model.config.values import (
     DNS_LABEL,
     ChartVersion,

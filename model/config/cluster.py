@@ -8,6 +8,7 @@ from pydantic import Field
 
 from kubewright.model.config import addresses as net
 from kubewright.model.config.section import Section
+from kubewright.model.config.settings import Settings, TalosConfig, document
 from kubewright.model.config.values import (
     Duration,
     Flag,
@@ -19,45 +20,13 @@ from kubewright.model.config.values import (
     Version,
     choice,
     matching,
-    plain,
-    text,
     whole,
 )
-from kubewright.model.errors import ConfigError
 from kubewright.model.plan import API_PORT
 from kubewright.model.specs import DISTRIBUTIONS
-from kubewright.model.stack_file import read_documents
 from kubewright.model.words import either
 
 MAX_NODES = 1000
-
-
-def _extension(value: Any) -> str:
-    if not re.fullmatch(r"([a-z0-9][a-z0-9-]*/)?[a-z0-9][a-z0-9._-]*", text(value)):
-        raise ValueError("is not an extension's name; write it like iscsi-tools or siderolabs/iscsi-tools")
-    return str(value) if "/" in str(value) else f"siderolabs/{value}"
-
-
-def _document(value: Any) -> dict[str, Any]:
-    """A mapping, or YAML text that holds one, as people paste it from Talos's or cloud-init's docs."""
-    if isinstance(value, str):
-        try:
-            documents = read_documents(value)
-        except ConfigError:
-            documents = []
-        value = documents[0] if len(documents) == 1 else None
-    if not hasattr(value, "keys"):
-        raise PrivateError("is not one YAML mapping; write its keys here, not a file's name or several documents")
-    return dict(plain(value))
-
-
-def _patch(value: Any) -> dict[str, Any]:
-    patch = _document(value)
-    if "op" in patch and "path" in patch:
-        raise PrivateError("is a JSON patch, which Talos refuses here; write a merge patch, like {machine: {...}}")
-    if "kind" not in patch and not patch.keys() <= {"machine", "cluster", "debug", "version", "persist"}:
-        raise PrivateError("is not a Talos patch; start it with `machine:` or `cluster:`, or give it a `kind:`")
-    return patch
 
 
 def _ssh_key(value: Any) -> str:
@@ -67,53 +36,26 @@ def _ssh_key(value: Any) -> str:
     return str(value)
 
 
-def _sha256(value: Any) -> str:
-    digest = value.lower().removeprefix("sha256:") if isinstance(value, str) else ""
-    if not re.fullmatch(r"[0-9a-f]{64}", digest):
-        raise ValueError("is not a SHA-256 checksum; give its 64 hexadecimal digits, in quotes")
-    return digest
-
-
 def _node_name(value: Any) -> str:
     if not isinstance(value, str) or not re.fullmatch(r"[a-z0-9-]+-[1-9][0-9]*", value):
         raise ValueError("is not a node's name; list each node in full, like lab-work-2")
     return value
 
 
-Extension = Annotated[str, Kind("name", _extension)]
-Patch = Annotated[dict[str, Any], Kind("mapping", _patch, type=["object", "string"])]
 NodeName = Annotated[str, Kind("node", _node_name)]
 Registry = Annotated[
     str, matching("registry", r"\*|[A-Za-z0-9][A-Za-z0-9.-]*(:[0-9]+)?", "is not a registry; write it like docker.io")
 ]
 
 
-class ImageConfig(Section):
-    url: Annotated[str, net.url("https", "http", example="https://example.org/node.qcow2")] | None = Field(
-        None, description="Where to download a qcow2 or raw disk image; only libvirt unpacks one. Give this or `path`."
-    )
-    path: Text | None = Field(None, description="A disk image on this machine, relative to the project.")
-    sha256: Annotated[str, Kind("checksum", _sha256)] | None = Field(
-        None, description="The image's checksum, verified before use. Required for an `http://` URL."
-    )
-    preinstalled: Flag = Field(
-        False, description="The image already holds containerd, kubeadm and the kubelet, so nothing is installed."
-    )
-
-
-class PoolTalos(Section):
-    extensions: Many[Extension] = Field((), description="Image Factory system extensions, such as `iscsi-tools`.")
-    patches: Many[Patch] = Field((), description="Merge patches for the machine config, applied in order.")
-
-
-class ClusterTalos(PoolTalos):
+class ClusterTalos(TalosConfig):
     version: Version = Field(description="The Talos version, such as 1.12.6. Raising it upgrades the nodes in place.")
     factory: Annotated[str, net.url("https", "http", example="https://factory.talos.dev")] = Field(
         "https://factory.talos.dev", description="The Image Factory that serves boot images and installers."
     )
 
 
-class ClusterConfig(Section):
+class ClusterConfig(Settings):
     name: Name | None = Field(
         None, description="Starts every node's name; at most 32 characters. Default: the stack's name."
     )
@@ -127,15 +69,10 @@ class ClusterConfig(Section):
         None, description="The API's URL for clients and nodes. Default: the VIP, else the only control plane."
     )
     talos: ClusterTalos | None = Field(None, description="Settings for Talos; required with it.")
-    image: ImageConfig | None = Field(
-        None,
-        description="What new VMs boot from; existing ones never follow it. Required on VMs, except with Talos, "
-        "where it stands in for the Image Factory's image.",
-    )
     ssh_keys: Many[Annotated[str, Kind("public key", _ssh_key, may_be_sealed=True)]] = Field(
         (), description="Public keys that may log in to the nodes. Not for Talos."
     )
-    cloud_init: Annotated[dict[str, Any], Kind("mapping", _document, type=["object", "string"])] = Field(
+    cloud_init: Annotated[dict[str, Any], Kind("mapping", document, type=["object", "string"])] = Field(
         {}, description="More cloud-config for the nodes, such as `packages` and `timezone`. Not for Talos."
     )
     registry_mirrors: dict[

@@ -77,6 +77,7 @@ def _advice(key: str, stray: Stray, root: type[Section]) -> str:
     if stray.guess:
         return f"did you mean {stray.guess}?"
     homes = [path for path in _paths(root) if path.rpartition(".")[2] == key]
+    homes.sort(key=lambda path: (path.replace(".NAME", "").count("."), not path.startswith("pools.")))
     if homes:
         return f"it belongs at {' or '.join(homes[:3])}"
     return f"the keys here are {', '.join(stray.known)}" if stray.known else "this section takes none"

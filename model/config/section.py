@@ -22,7 +22,7 @@ from pydantic_core import PydanticCustomError
 from kubewright.model.config.values import Sealed, SealedError, nearest
 
 SALVAGE = {"salvage": True}
-_BAD = object()
+BAD = object()
 
 
 class Unreadable(Exception):
@@ -40,10 +40,13 @@ class Section(BaseModel):
     # Keys whose mere presence means something, so that an empty one is not the same as none.
     switches: ClassVar[frozenset[str]] = frozenset()
     short_form: ClassVar[str | None] = None  # the JSON type that `expand` takes in place of a mapping
+    indivisible: ClassVar[bool] = False  # in the cascade a nearer one replaces it, and is not merged into it
 
     @classmethod
     def known_keys(cls) -> list[str]:
-        return [field.alias or name for name, field in cls.model_fields.items()]
+        """Its own first, then those that it inherits."""
+        fields = sorted(cls.model_fields.items(), key=lambda each: each[0] not in cls.__annotations__)
+        return [field.alias or name for name, field in fields]
 
     @classmethod
     def expand(cls, value: Any) -> Any:
@@ -58,7 +61,7 @@ class Section(BaseModel):
         value = cls.expand(value)
         if not isinstance(value, Mapping):
             if info.context:
-                return dict.fromkeys(cls.known_keys(), _BAD)
+                return dict.fromkeys(cls.known_keys(), BAD)
             raise PydanticCustomError("section", "", {"keys": ", ".join(cls.known_keys()[:4])})
         known = cls.known_keys()
         given = {str(key): item for key, item in value.items() if item is not None or key in cls.switches}
@@ -66,22 +69,25 @@ class Section(BaseModel):
         if not info.context:
             return given | {key: Stray(guess, known) for key, guess in unknown.items()}
         required = [field.alias for field in cls.model_fields.values() if field.is_required()]
-        lost = dict.fromkeys(filter(None, [*required, *unknown.values()]), _BAD)
+        lost = dict.fromkeys(filter(None, [*required, *unknown.values()]), BAD)
         return lost | {key: item for key, item in given.items() if key in known}
 
     @field_validator("*", mode="wrap")
     @classmethod
     def _keep_going(cls, value: Any, handler: ValidatorFunctionWrapHandler, info: ValidationInfo) -> Any:
         try:
-            return value if value is _BAD else handler(value)
+            return value if value is BAD else handler(value)
         except ValidationError:
             if info.context:
-                return _BAD
+                return BAD
             raise
 
     @model_validator(mode="after")
     def _forget_bad(self) -> Self:
-        for name in [name for name, value in self.__dict__.items() if value is _BAD]:
+        return self.without_bad()
+
+    def without_bad(self) -> Self:
+        for name in [name for name, value in self.__dict__.items() if value is BAD]:
             del self.__dict__[name]
         return self
 

@@ -9,9 +9,10 @@ from pydantic import Field, ValidationError
 
 from kubewright.model.config.addons import AddonsConfig
 from kubewright.model.config.cluster import ClusterConfig, NetworkConfig, RolloutConfig
-from kubewright.model.config.machines import DockerConfig, LibvirtConfig, Pools, Profile, ProxmoxConfig
+from kubewright.model.config.machines import DockerConfig, LibvirtConfig, Pools, ProxmoxConfig
 from kubewright.model.config.problems import explain, show
 from kubewright.model.config.section import SALVAGE, Section
+from kubewright.model.config.settings import Profile
 from kubewright.model.config.values import nearest
 from kubewright.model.specs import BACKENDS
 
@@ -32,7 +33,7 @@ class StackConfig(Section):
     libvirt: LibvirtConfig | None = Field(None, description="Makes the nodes VMs on libvirt hosts.")
     docker: DockerConfig | None = Field(None, description="Makes the nodes containers on this machine. Write `{}`.")
     network: NetworkConfig = Field(description="The nodes' subnet and gateway, and the cluster's ranges.")
-    profiles: dict[str, Profile] = Field({}, description="Sizes that pools share, by name.")
+    profiles: dict[str, Profile] = Field({}, description="Node settings that pools or nodes share, by name.")
     pools: Pools = Field(description="Groups of like nodes, by name.")
     rollout: RolloutConfig = Field(default_factory=RolloutConfig, description="How changes reach running nodes.")
     addons: AddonsConfig = Field(default_factory=AddonsConfig, description="What is installed into the cluster.")

@@ -23,8 +23,10 @@ def problems(draft: Draft) -> Iterator[str]:
 
 def _need_cluster(draft: Draft) -> Iterator[str]:
     given = draft.config.addons
-    if draft.distribution == "none" and (given.charts or any(getattr(given, own.field) for own in BUILT_IN.values())):
-        yield "addons: cannot be installed with the distribution none, which makes machines only; remove them"
+    wanted = given.charts or any(getattr(given, own.field) for own in BUILT_IN.values())
+    if wanted and not (spec := draft.distribution).kubernetes:
+        why = "has no Kubernetes" if spec.clustered else "makes machines only"
+        yield f"addons: cannot be installed with the distribution {spec.name}, which {why}; remove them"
 
 
 def _cilium(draft: Draft) -> Iterator[str]:
@@ -33,8 +35,8 @@ def _cilium(draft: Draft) -> Iterator[str]:
 
 
 def _csi(draft: Draft) -> Iterator[str]:
-    if draft.config.addons.csi and draft.backend != "proxmox":
-        yield f"addons.csi: the Proxmox CSI does not work on {draft.backend}; remove it"
+    if draft.config.addons.csi and not draft.backend.takes("csi"):
+        yield f"addons.csi: the Proxmox CSI does not work on {draft.backend.name}; remove it"
 
 
 def _storage_classes(draft: Draft) -> Iterator[str]:
@@ -118,7 +120,7 @@ def _switched(values: dict[str, Any], feature: str, otherwise: bool) -> bool:
 def build(draft: Draft) -> Addons:
     given = draft.config.addons
     found: dict[str, Any] = {}
-    if draft.distribution != "none" and draft.config.network.cni == "cilium":
+    if draft.distribution.kubernetes and draft.config.network.cni == "cilium":
         cilium = given.cilium or CiliumConfig()
         chart = Cilium(
             **_chart(draft, "cilium", cilium),

@@ -2,25 +2,49 @@
 
 import hashlib
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import PurePosixPath
 from urllib.parse import urlsplit
 
-from kubewright.model.config.cluster import MAX_NODES, ImageConfig
+from kubewright.model.config.cluster import MAX_NODES
 from kubewright.model.config.problems import key_of, show
+from kubewright.model.config.section import Section
+from kubewright.model.config.settings import ImageConfig, Profile
 from kubewright.model.config.values import DNS_LABEL
 from kubewright.model.plan import Image, Libvirt, Proxmox
 from kubewright.model.planner.draft import Draft, attempt
-from kubewright.model.versions import OLDEST_KUBEADM, TALOS_KUBERNETES, dotted, minor
+from kubewright.model.specs import BACKENDS, DISTRIBUTIONS, BackendSpec, Spec
+from kubewright.model.versions import TALOS_KUBERNETES, dotted, minor
+from kubewright.model.words import either
 
-_PACKED = (".xz", ".gz", ".zst", ".bz2")  # Proxmox imports none of these
+_PACKED = (".xz", ".gz", ".zst", ".bz2")
 MAX_NAME = 32  # Cilium's limit for a cluster's name
 
 
 def problems(draft: Draft) -> Iterator[str]:
-    checks = (_name, _backend, _hosts, _talos, _not_for_talos, _kubernetes, _talos_pair, _image, _size, _control_planes)
-    for check in checks:
+    for check in (_name, _backend, _hosts, _talos, _kubernetes, _talos_pair, _size, _control_planes):
         yield from attempt(check, draft)
+    for key, section in (*draft.levels.items(), *attempt(lambda: [("network", draft.config.network)])):
+        yield from attempt(_not_taken, key, section, lambda: draft.backend, "on")
+        yield from attempt(_not_taken, key, section, lambda: draft.distribution, "with the distribution")
+    for key, section in draft.levels.items():
+        yield from attempt(_image, draft, key, section)
+
+
+def _not_taken(owner: str, section: Section, entry: Callable[[], Spec], where: str) -> Iterator[str]:
+    """Keys that belong to other back ends, or to other distributions."""
+    spec = entry()
+    for name, field in type(section).model_fields.items():
+        if (value := vars(section).get(name)) and not spec.takes(key := str(field.alias)):
+            takers = spec.takers(key)
+            if key in spec.refusals:
+                problem = spec.refusals[key]
+            elif len(takers) > 1:
+                problem = f"is not available {where} {spec.name}; remove it, or use {either(takers)}"
+            else:
+                whose = f"is for {takers[0]}, and " if isinstance(spec, BackendSpec) else ""
+                problem = f"{whose}has no effect {where} {spec.name}; remove it"
+            yield f"{owner}.{key}: {show(value) + ' ' if isinstance(value, str | int) else ''}{problem}"
 
 
 def _name(draft: Draft) -> Iterator[str]:
@@ -33,53 +57,48 @@ def _name(draft: Draft) -> Iterator[str]:
 
 
 def _backend(draft: Draft) -> Iterator[str]:
-    given = [name for name in ("proxmox", "libvirt", "docker") if draft.config.has(name)]
+    given = [name for name in BACKENDS if draft.config.has(name)]
     if not given:
-        yield "proxmox, libvirt, docker: none is set; add exactly one, such as `kubewright:docker: {}`"
+        yield f"{', '.join(BACKENDS)}: none is set; add exactly one, such as `kubewright:docker: {{}}`"
     elif len(given) > 1:
         yield f"{', '.join(given)}: a stack has one back end; keep exactly one of these"
-    elif draft.backend == "docker" and draft.distribution == "talos":
-        yield "cluster.distribution: talos does not run on the docker back end; use kubeadm, or proxmox or libvirt"
+    elif draft.backend.containers and draft.distribution.own_os:
+        others = either(name for name, each in DISTRIBUTIONS.items() if each.kubernetes and not each.own_os)
+        yield (
+            f"cluster.distribution: {draft.distribution.name} does not run on the {draft.backend.name} back end; "
+            f"use {others}, or {either(name for name, each in BACKENDS.items() if not each.containers)}"
+        )
 
 
 def _hosts(draft: Draft) -> Iterator[str]:
-    if draft.backend != "docker" and not draft.hosts:
-        yield f"{draft.backend}.hosts: is empty; list at least one host"
+    if draft.backend.takes("hosts") and not draft.hosts:
+        yield f"{draft.backend.name}.hosts: is empty; list at least one host"
     if (proxmox := draft.config.proxmox) and proxmox.insecure and proxmox.ca_file:
         yield "proxmox.insecure: true would leave caFile unused; remove one of the two"
 
 
 def _talos(draft: Draft) -> Iterator[str]:
-    talos = draft.config.cluster.talos
-    if draft.distribution != "talos":
-        if talos:
-            yield f"cluster.talos: has no effect with the distribution {draft.distribution}; remove it"
-    elif not talos:
+    if not draft.distribution.takes("talos"):
+        return
+    if not (talos := draft.config.cluster.talos):
         yield "cluster.talos.version: is missing; add it, such as 1.12.11"
     elif minor(talos.version) not in TALOS_KUBERNETES:
         span = f"{dotted(min(TALOS_KUBERNETES))} to {dotted(max(TALOS_KUBERNETES))}"
         yield f"cluster.talos.version: {talos.version} is not supported; use Talos {span}"
 
 
-def _not_for_talos(draft: Draft) -> Iterator[str]:
-    if draft.distribution == "talos" and draft.config.cluster.ssh_keys:
-        yield "cluster.sshKeys: Talos has no SSH; remove the keys and use talosctl"
-    if draft.distribution == "talos" and draft.config.cluster.cloud_init:
-        yield "cluster.cloudInit: Talos does not run cloud-init; use cluster.talos.patches"
-
-
 def _kubernetes(draft: Draft) -> Iterator[str]:
-    version = draft.config.cluster.kubernetes_version
-    if draft.distribution != "none" and not version:
+    version, spec = draft.config.cluster.kubernetes_version, draft.distribution
+    if spec.kubernetes and not version:
         yield "cluster.kubernetesVersion: is missing; add it, such as 1.34.3"
-    elif draft.distribution == "kubeadm" and version and not OLDEST_KUBEADM <= minor(version) < (2, 0):
-        oldest = dotted(OLDEST_KUBEADM)
-        yield f"cluster.kubernetesVersion: {version} is not supported with kubeadm; use {oldest} or a later 1.x"
+    elif spec.oldest_kubernetes and version and not spec.oldest_kubernetes <= minor(version) < (2, 0):
+        oldest = dotted(spec.oldest_kubernetes)
+        yield f"cluster.kubernetesVersion: {version} is not supported with {spec.title}; use {oldest} or a later 1.x"
 
 
 def _talos_pair(draft: Draft) -> Iterator[str]:
     version, talos = draft.config.cluster.kubernetes_version, draft.config.cluster.talos
-    if draft.distribution == "talos" and version and talos and minor(talos.version) in TALOS_KUBERNETES:
+    if draft.distribution.takes("talos") and version and talos and minor(talos.version) in TALOS_KUBERNETES:
         oldest, newest = TALOS_KUBERNETES[minor(talos.version)]
         if not oldest <= minor(version) <= newest:
             yield (
@@ -88,33 +107,30 @@ def _talos_pair(draft: Draft) -> Iterator[str]:
             )
 
 
-def _image(draft: Draft) -> Iterator[str]:
-    image = draft.config.cluster.image
-    if not image:
-        if draft.backend != "docker" and draft.distribution != "talos":
-            yield "cluster.image: is missing; give the url and sha256, or the path, of a cloud image for the VMs"
-    elif draft.config.backend == "docker":
-        yield "cluster.image: has no effect on docker, whose nodes run the node image from set-up; remove it"
-    elif bool(image.url) == bool(image.path):
-        yield f"cluster.image: has {'both url and' if image.url else 'neither url nor'} path; give one of the two"
+def _image(draft: Draft, owner: str, section: Profile) -> Iterator[str]:
+    key = f"{owner}.image"
+    if not (image := section.image) or not draft.backend.takes("image"):
+        return
+    if bool(image.url) == bool(image.path):
+        yield f"{key}: has {'both url and' if image.url else 'neither url nor'} path; give one of the two"
     elif image.path and "://" in image.path:
-        yield f"cluster.image.path: {show(image.path)} is a URL; put it under cluster.image.url"
-    elif _source(image).endswith((".zip", ".iso", *(_PACKED if draft.backend == "proxmox" else ()))):
-        key = "url" if image.url else "path"
-        yield f"cluster.image.{key}: {show(_source(image))} is not a plain disk; use an uncompressed qcow2 or raw image"
+        yield f"{key}.path: {show(image.path)} is a URL; put it under {key}.url"
+    elif _source(image).endswith((".zip", ".iso", *(() if draft.backend.unpacks_images else _PACKED))):
+        key += ".url" if image.url else ".path"
+        yield f"{key}: {show(_source(image))} is not a plain disk; use an uncompressed qcow2 or raw image"
     elif image.url and image.url.startswith("http:") and not image.sha256:
-        yield "cluster.image.sha256: is missing, and nothing else protects an http:// download; add the checksum"
+        yield f"{key}.sha256: is missing, and nothing else protects an http:// download; add the checksum"
 
 
 def _size(draft: Draft) -> Iterator[str]:
     if (total := sum(pool.count for pool in draft.config.pools.values())) > MAX_NODES:
         yield f"pools: {total} nodes are more than the limit of {MAX_NODES}; lower the counts"
-    elif draft.distribution == "none" and not draft.count("worker") + draft.count("control-plane"):
+    elif not draft.distribution.kubernetes and not draft.count("worker") + draft.count("control-plane"):
         yield "pools: there is no node; add a pool with a count of 1 or more"
 
 
 def _control_planes(draft: Draft) -> Iterator[str]:
-    if draft.distribution == "none":
+    if not draft.distribution.kubernetes:
         return
     pools = {name: pool for name, pool in draft.config.pools.items() if pool.role == "control-plane"}
     key = ", ".join(key_of(["pools", name, "count"]) for name in pools) or "pools"

@@ -3,13 +3,17 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from ipaddress import IPv6Address
-from typing import TypeVar, TypeVarTuple
+from typing import Any, TypeVar, TypeVarTuple
 
-from kubewright.model.config.machines import PoolConfig, Profile
-from kubewright.model.config.section import Unreadable
+from kubewright.model.config.machines import PoolConfig
+from kubewright.model.config.problems import show
+from kubewright.model.config.section import BAD, Unreadable
 from kubewright.model.config.stack import StackConfig
 from kubewright.model.plan import Plan
+from kubewright.model.planner.cascade import Group, Level, gives_settings, read
+from kubewright.model.specs import BACKENDS, DISTRIBUTIONS, BackendSpec, DistributionSpec
 
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
@@ -32,20 +36,19 @@ class Draft:
         return self.config.cluster.name or self.stack.rpartition("/")[2]
 
     @property
-    def backend(self) -> str:
+    def backend(self) -> BackendSpec:
         if not self.config.backend:
             raise Unreadable("backend")
-        return self.config.backend
+        return BACKENDS[self.config.backend]
 
     @property
-    def distribution(self) -> str:
-        return self.config.cluster.distribution
+    def distribution(self) -> DistributionSpec:
+        return DISTRIBUTIONS[self.config.cluster.distribution]
 
     @property
     def hosts(self) -> list[str]:
-        section = self.config.proxmox if self.backend == "proxmox" else self.config.libvirt
         # Pulumi hands a mapping over with sorted keys, so the order in the file must not count.
-        hosts = section.hosts if section else ()
+        hosts = getattr(self.config, self.backend.name).hosts if self.backend.takes("hosts") else ()
         return sorted(hosts) if isinstance(hosts, dict) else list(dict.fromkeys(hosts))
 
     def node_name(self, pool: str, number: int) -> str:
@@ -60,10 +63,37 @@ class Draft:
     def count(self, role: str) -> int:
         return sum(len(self.numbers(name)) for name, pool in self.config.pools.items() if pool.role == role)
 
-    def profile(self, pool: PoolConfig) -> Profile:
-        if pool.profile and pool.profile not in self.config.profiles:
-            raise Unreadable("profile")
-        return self.config.profiles[pool.profile] if pool.profile else Profile()
+    @cached_property
+    def groups(self) -> list[Group]:
+        """Every node is in one."""
+        return [
+            group for name, pool in attempt(lambda: self.config.pools.items()) for group in self._groups(name, pool)
+        ]
+
+    def _groups(self, name: str, pool: PoolConfig) -> Iterator[Group]:
+        levels: list[Level] = [("cluster", read(self.config, "cluster")), (f"pools.{name}", pool)]
+        profiles = read(self.config, "profiles")
+        rest = dict(attempt(lambda: [(self.node_name(name, n), n) for n in self.numbers(name)]))
+        own = [
+            Group(name, [rest.pop(node)], [*levels, (f"pools.{name}.nodes.{node}", each)], profiles)
+            for node, each in attempt(lambda: pool.nodes.items())
+            if node in rest and gives_settings(each)
+        ]
+        if rest or not own:
+            yield Group(name, list(rest.values()), levels, profiles)
+        yield from own
+
+    @cached_property
+    def levels(self) -> dict[str, Any]:
+        """Each section that holds node settings, by its key. A profile counts once something names it."""
+        found: dict[str, Any] = dict(attempt(lambda: [("cluster", self.config.cluster)]))
+        for name, pool in attempt(lambda: self.config.pools.items()):
+            found[f"pools.{name}"] = pool
+            if (nodes := read(pool, "nodes")) is not BAD:
+                found |= {f"pools.{name}.nodes.{node}": each for node, each in nodes.items()}
+        named = {read(section, "profile") for section in found.values()}
+        profiles = attempt(lambda: self.config.profiles.items())
+        return found | {f"profiles.{show(name)}": each for name, each in profiles if name in named}
 
     def offset(self, pool: PoolConfig) -> int:
         """How far into the subnet the pool starts."""

@@ -3,12 +3,14 @@
 import hashlib
 from collections.abc import Iterator
 from ipaddress import IPv6Address, ip_network
-from itertools import chain
 from typing import NamedTuple
 
 from kubewright.model.config.addresses import AnyAddress, AnyNetwork, Span
 from kubewright.model.plan import Network
+from kubewright.model.planner.cascade import Group
 from kubewright.model.planner.draft import Draft, attempt
+from kubewright.model.specs import DISTRIBUTIONS
+from kubewright.model.words import either
 
 _DEFAULTS = {"pods": "10.244.0.0/16", "services": "10.96.0.0/16"}
 _MAX_SERVICE_BITS = 20  # the API server's limit
@@ -47,7 +49,7 @@ def problems(draft: Draft) -> Iterator[str]:
         yield from faults
         inside += [] if faults else [claim]
     yield from _overlaps(inside, "each needs addresses of its own, so move one of the two")
-    cards = list(chain.from_iterable(attempt(_card_claims, draft, name) for name in attempt(_pool_names, draft)))
+    cards = [claim for group in draft.groups for claim in attempt(_card_claims, group)]
     yield from _overlaps(cards, "each card needs an address of its own, so move one of the two")
     for card in cards:
         yield from _overlaps([*wide, card], "give the card a network of its own", only=card)
@@ -55,19 +57,16 @@ def problems(draft: Draft) -> Iterator[str]:
 
 def _backend(draft: Draft) -> Iterator[str]:
     network = draft.config.network
-    if draft.backend == "docker":
-        for key, value in (("bridge", network.bridge), ("vlan", network.vlan)):
-            if value:
-                yield f"network.{key}: {value} has no effect on docker, which makes its own network; remove it"
-    elif draft.backend == "libvirt" and network.vlan and not network.bridge:
+    if network.vlan and draft.backend.takes("vlan") and not _bridge(draft):
         yield f"network.vlan: {network.vlan} has no effect on a NAT network; set network.bridge, or remove it"
 
 
 def _cni(draft: Draft) -> Iterator[str]:
     network = draft.config.network
-    if network.cni == "bridge" and draft.distribution == "talos":
-        yield "network.cni: bridge works with kubeadm only; use cilium or none"
-    if network.load_balancers and (network.cni != "cilium" or draft.distribution == "none"):
+    if draft.distribution.kubernetes and network.cni not in draft.distribution.cnis:
+        takers = either(name for name, each in DISTRIBUTIONS.items() if network.cni in each.cnis)
+        yield f"network.cni: {network.cni} works with {takers} only; use {either(draft.distribution.cnis)}"
+    if network.load_balancers and (network.cni != "cilium" or not draft.distribution.kubernetes):
         yield "network.loadBalancers: only Cilium hands these out, and it is not installed; remove them, or use Cilium"
 
 
@@ -97,7 +96,7 @@ def _families(draft: Draft) -> Iterator[str]:
 
 def _pod_room(draft: Draft) -> Iterator[str]:
     masks = draft.config.network.node_mask
-    for pods in ranges(draft, "pods") if draft.distribution != "none" else ():
+    for pods in ranges(draft, "pods") if draft.distribution.kubernetes else ():
         mask, key = masks.ipv4 if pods.version == 4 else masks.ipv6, f"network.nodeMask.ipv{pods.version}"
         bits = mask - pods.prefixlen
         if not 0 <= bits <= _MAX_MASK_BITS:
@@ -127,7 +126,7 @@ def _subnets(draft: Draft) -> Iterator[Claim]:
 
 
 def _inner(draft: Draft, which: str) -> Iterator[Claim]:
-    for each in ranges(draft, which) if draft.distribution != "none" else ():
+    for each in ranges(draft, which) if draft.distribution.kubernetes else ():
         default = "" if each in getattr(draft.config.network, which) else " (the default)"
         yield Claim(f"network.{which}", Span.of(each)._replace(text=f"{each}{default}"))
 
@@ -167,9 +166,9 @@ def _gateway6_claim(draft: Draft) -> Iterator[Claim]:
         yield Claim("network.gateway6", _run(gateway))
 
 
-def _stretches(draft: Draft, name: str, first: AnyAddress) -> Iterator[Span]:
-    """The pool's addresses. An absent node's is free for others."""
-    numbers = set(draft.numbers(name))
+def _stretches(nodes: list[int], first: AnyAddress) -> Iterator[Span]:
+    """The addresses of the nodes with these numbers. An absent node's is free for others."""
+    numbers = set(nodes)
     starts = sorted(n for n in numbers if n - 1 not in numbers)
     ends = sorted(n for n in numbers if n + 1 not in numbers)
     for start, end in zip(starts, ends, strict=True):
@@ -178,20 +177,21 @@ def _stretches(draft: Draft, name: str, first: AnyAddress) -> Iterator[Span]:
 
 def _pool_claims(draft: Draft, name: str) -> Iterator[Claim]:
     pool = draft.config.pools[name]
-    spans = list(attempt(_stretches, draft, name, pool.first_address))
+    spans = list(attempt(lambda: _stretches(draft.numbers(name), pool.first_address)))
     # With a bad count, the first address can still be checked.
     for span in spans if spans or "count" in vars(pool) else [_run(pool.first_address)]:
         yield Claim(f"pools.{name}.firstAddress", span)
     if first6 := pool.first_address6 or draft.first_address6(pool):
-        for span in _stretches(draft, name, first6):
+        for span in _stretches(draft.numbers(name), first6):
             text = span.text if pool.first_address6 else f"{span.text} (the default)"
             yield Claim(f"pools.{name}.firstAddress6", span._replace(text=text))
 
 
-def _card_claims(draft: Draft, name: str) -> Iterator[Claim]:
-    for index, nic in enumerate(draft.config.pools[name].nics):
-        for span in _stretches(draft, name, nic.first_address.ip) if nic.first_address else ():
-            yield Claim(f"pools.{name}.nics[{index}].firstAddress", span)
+def _card_claims(group: Group) -> Iterator[Claim]:
+    numbers = [1] if group.has_own_cards else group.numbers
+    for index, nic in enumerate(group.settings.nics):
+        for span in _stretches(numbers, nic.first_address.ip) if nic.first_address else ():
+            yield Claim(f"{group.owner('nics')}.nics[{index}].firstAddress", span)
 
 
 def _outside(draft: Draft, claim: Claim) -> Iterator[str]:
@@ -218,11 +218,11 @@ def _overlaps(claims: list[Claim], fix: str, only: Claim | None = None) -> Itera
 
 
 def _bridge(draft: Draft) -> str | None:
-    return draft.config.network.bridge or ("vmbr0" if draft.backend == "proxmox" else None)
+    return draft.config.network.bridge or draft.backend.bridge
 
 
 def build(draft: Draft) -> Network:
-    given, kubernetes, gateway6 = draft.config.network, draft.distribution != "none", _gateway6(draft)
+    given, kubernetes, gateway6 = draft.config.network, draft.distribution.kubernetes, _gateway6(draft)
     return Network(
         cni=given.cni if kubernetes else "none",
         subnet=str(given.subnet),

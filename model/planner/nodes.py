@@ -1,26 +1,23 @@
-"""Spells out every node. All that a node gets follows from its name and its own pool, never from another pool."""
+"""Spells out every node. All that a node gets follows from its name and its own cascade, never from another pool."""
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
-from kubewright.model import birth, talos_images
-from kubewright.model.config.cluster import PoolTalos
+from kubewright.model import talos_images
 from kubewright.model.config.machines import NodeConfig, PoolConfig
 from kubewright.model.plan import (
     CONTROL_PLANE_TAINT,
     Bandwidth,
-    Device,
-    Disk,
-    Network,
     Nic,
     Node,
     NodeTalos,
-    Proxmox,
+    Plan,
     Taint,
 )
 from kubewright.model.planner import cluster
+from kubewright.model.planner.cascade import Group
 from kubewright.model.planner.draft import Draft
 
 REGION, ZONE = "topology.kubernetes.io/region", "topology.kubernetes.io/zone"
@@ -37,91 +34,87 @@ def first_vm_id(draft: Draft, pool: PoolConfig) -> int:
     return pool.first_vm_id or thousands * 1000 + draft.offset(pool)
 
 
-def build(draft: Draft, network: Network, proxmox: Proxmox | None) -> tuple[Node, ...]:
-    pools = draft.config.pools
+def build(draft: Draft) -> tuple[Node, ...]:
+    """Those that are not held lack their `birth`, which needs the whole Plan."""
     before = {node.name: node for node in draft.previous.nodes} if draft.previous else {}
     held = {name: before[name] for name in draft.config.rollout.hold if name in before}
     allowed = draft.config.cluster.schedule_on_control_planes
-    reserved = draft.distribution != "none" and not (draft.count("worker") == 0 if allowed is None else allowed)
-    nodes = []
-    for name in sorted(pools):
-        for node in _pool(draft, name, before, reserved):
-            nodes.append(held.get(node.name) or node.model_copy(update={"birth": birth.digest(node, network, proxmox)}))
-    return tuple(sorted(nodes, key=lambda node: not node.is_control_plane))
+    reserved = draft.distribution.kubernetes and not (draft.count("worker") == 0 if allowed is None else allowed)
+    nodes = [node for name in sorted(draft.config.pools) for node in _pool(draft, name, before, reserved)]
+    return tuple(sorted((held.get(node.name, node) for node in nodes), key=lambda node: not node.is_control_plane))
 
 
 def _pool(draft: Draft, pool_name: str, before: dict[str, Node], reserved: bool) -> Iterator[Node]:
-    pool, proxmox = draft.config.pools[pool_name], draft.config.proxmox
-    shared = _shared(draft, pool, reserved)
-    names = {number: draft.node_name(pool_name, number) for number in draft.numbers(pool_name)}
+    pool = draft.config.pools[pool_name]
+    groups = [(group, _alike(draft, group, reserved)) for group in draft.groups if group.pool == pool_name]
+    settings = {number: (group, alike) for group, alike in groups for number in group.numbers}
+    names = {number: draft.node_name(pool_name, number) for number in sorted(settings)}
     hosts = _place(draft, pool, names, before)
     first6, plain, region = draft.first_address6(pool), NodeConfig(), cluster.region(draft)
+    in_cluster = draft.backend.topology and draft.distribution.kubernetes
     for number, name in names.items():
-        own, host, step = pool.nodes.get(name, plain), hosts.get(name), number - 1
-        vm_id = first_vm_id(draft, pool) + step if proxmox else None
-        in_cluster = proxmox and draft.distribution != "none"
+        (group, alike), own, host, step = settings[number], pool.nodes.get(name, plain), hosts.get(name), number - 1
+        vm_id = first_vm_id(draft, pool) + step if draft.backend.takes("firstVmId") else None
         topology = {REGION: region, ZONE: str(host)} if in_cluster else {}
-        yield Node(
-            name=name,
-            pool=pool_name,
-            generation=own.generation,
-            birth="",
-            address=str(pool.first_address + step),
-            address6=str(first6 + step) if first6 else None,
-            mac=own.mac or mac(draft.name, name),
-            host=host,
-            vm_id=vm_id,
-            datastore=own.datastore or pool.datastore or proxmox.datastore if proxmox else None,
-            nics=tuple(_nics(draft, pool, name, step)),
-            labels=dict(sorted((pool.labels | topology).items())),
-            provider_id=f"proxmox://{region}/{vm_id}" if in_cluster else None,
-            **shared,
-        )
+        single = {
+            "name": name,
+            "generation": own.generation,
+            "address": str(pool.first_address + step),
+            "address6": str(first6 + step) if first6 else None,
+            "mac": own.mac or mac(draft.name, name),
+            "host": host,
+            "vm_id": vm_id,
+            "nics": tuple(_nics(draft, group, name, 0 if group.has_own_cards else step)),
+            "labels": dict(sorted((group.settings.labels | topology).items())),
+            "provider_id": f"{draft.backend.name}://{region}/{vm_id}" if in_cluster else None,
+        }
+        yield Node(**alike | single)
 
 
-def _shared(draft: Draft, pool: PoolConfig, reserved: bool) -> dict[str, Any]:
-    """What all of a pool's nodes have alike."""
-    profile, given = draft.profile(pool), draft.config.cluster
-    taints = [Taint(key=taint.key, value=taint.value, effect=taint.effect) for taint in pool.taints]
+def _alike(draft: Draft, group: Group, reserved: bool) -> dict[str, Any]:
+    """What a group's nodes have alike. A setting goes as it is to the Node's field of its name, unless named here."""
+    settings, given, role = group.settings, draft.config.cluster, draft.config.pools[group.pool].role
+    taints = [Taint(**dict(taint)) for taint in settings.taints]
     has_own = any((each.key, each.effect) == (CONTROL_PLANE_TAINT.key, "NoSchedule") for each in taints)
-    if reserved and pool.role == "control-plane" and not has_own:
+    if reserved and role == "control-plane" and not has_own:
         taints.append(CONTROL_PLANE_TAINT)
-    limit = pool.bandwidth or profile.bandwidth
+    limit = settings.bandwidth
     limited = limit and (limit.inbound or limit.outbound)
     talos = image = None
-    if given.talos:
-        own, factory = pool.talos or PoolTalos(), given.talos.factory.rstrip("/")
-        extensions = sorted({*given.talos.extensions, *own.extensions})
+    if given.talos and settings.talos:
+        factory, extensions = given.talos.factory.rstrip("/"), sorted(set(settings.talos.extensions))
         schematic = talos_images.schematic(extensions)
         schematic_id = talos_images.schematic_id(schematic)
         image = talos_images.boot_image(factory, schematic_id, given.talos.version)
         talos = NodeTalos(
             version=given.talos.version,
             extensions=tuple(extensions),
-            patches=(*given.talos.patches, *own.patches),
+            patches=tuple(settings.talos.patches),
             schematic=schematic,
             schematic_id=schematic_id,
             installer=talos_images.installer(factory, schematic_id, given.talos.version),
         )
-    return {
-        "role": pool.role,
-        "cpu": pool.cpu or profile.cpu,
-        "memory_mib": pool.memory or profile.memory,
-        "disk_gib": pool.disk or profile.disk,
-        "disks": tuple(
-            Disk(name=name, size_gib=disk.size, mount=disk.mount) for name, disk in sorted(pool.disks.items())
-        ),
-        "devices": tuple(Device(mapping=device.mapping, address=device.address) for device in pool.devices),
+    return {name: value for name, value in settings if name in Node.model_fields and value is not None} | {
+        "pool": group.pool,
+        "role": role,
+        "birth": "",
+        "memory_mib": settings.memory,
+        "disk_gib": settings.disk,
+        "datastore": settings.datastore or (draft.config.proxmox and draft.config.proxmox.datastore),
+        "disks": [
+            {"name": name, "size_gib": it.size, "mount": it.mount} for name, it in sorted(settings.disks.items())
+        ],
+        "devices": [dict(device) for device in settings.devices],
         "bandwidth": Bandwidth(inbound_mbit=limit.inbound, outbound_mbit=limit.outbound) if limit and limited else None,
-        "taints": tuple(sorted(taints, key=lambda taint: (taint.key, taint.effect))),
-        "kubernetes_version": given.kubernetes_version if draft.distribution != "none" else None,
-        "image": cluster.image(given.image) if given.image else image,
+        "taints": sorted(taints, key=lambda taint: (taint.key, taint.effect)),
+        "kubernetes_version": given.kubernetes_version if draft.distribution.kubernetes else None,
+        "image": cluster.image(settings.image) if settings.image else image,
         "talos": talos,
     }
 
 
-def _nics(draft: Draft, pool: PoolConfig, node: str, step: int) -> Iterator[Nic]:
-    for card, nic in enumerate(pool.nics, 1):
+def _nics(draft: Draft, group: Group, node: str, step: int) -> Iterator[Nic]:
+    for card, nic in enumerate(group.settings.nics, 1):
         first = nic.first_address
         address = f"{first.ip + step}/{first.network.prefixlen}" if first else None
         yield Nic(bridge=nic.bridge, mac=mac(draft.name, node, card), vlan=nic.vlan, mtu=nic.mtu, address=address)
@@ -146,9 +139,9 @@ def _place(draft: Draft, pool: PoolConfig, names: dict[int, str], before: dict[s
     return placed
 
 
-def clashes(draft: Draft, nodes: Sequence[Node]) -> Iterator[str]:
+def clashes(draft: Draft, plan: Plan) -> Iterator[str]:
     """What only shows once the nodes are placed, and the held ones have their old records back."""
-    hold = set(draft.config.rollout.hold)
+    hold, nodes = set(draft.config.rollout.hold), plan.nodes
     owners: dict[str, Node] = {}
     for node in nodes:
         takes = {
@@ -162,7 +155,7 @@ def clashes(draft: Draft, nodes: Sequence[Node]) -> Iterator[str]:
             for thing in things:
                 if other := owners.get(thing):
                     held = " (a held node keeps what it had)" if hold & {node.name, other.name} else ""
-                    yield f"pools.{node.pool}.{key}: {node.name} and {other.name} both get {thing}{held}; change one"
+                    yield f"{plan.key(node, key)}: {node.name} and {other.name} both get {thing}{held}; change one"
                 owners[thing] = node
     used = sorted({node.host for node in nodes if node.host})
     if draft.config.libvirt:

@@ -1,4 +1,4 @@
-"""Checks of each pool against the rest of the config."""
+"""Checks of each pool, and of its nodes' merged settings, against the rest of the config."""
 
 import re
 from collections import Counter
@@ -6,6 +6,8 @@ from collections.abc import Iterator
 
 from kubewright.model.config.machines import MAX_VM_ID, PoolConfig
 from kubewright.model.config.problems import pick, show
+from kubewright.model.config.settings import Profile, Settings
+from kubewright.model.planner.cascade import Group, read
 from kubewright.model.planner.cluster import MAX_NAME
 from kubewright.model.planner.draft import Draft, attempt
 from kubewright.model.planner.nodes import REGION, ZONE, first_vm_id
@@ -15,39 +17,55 @@ MAX_DISKS, MAX_DEVICES, MAX_NICS = 14, 16, 15  # the slots that a Proxmox VM has
 
 
 def problems(draft: Draft) -> Iterator[str]:
-    checks = (_profile, _sizes, _kubeadm_minimum, _names, _hosts, _backend, _talos, _labels, _disks, _devices, _nics)
+    for key, section in draft.levels.items():
+        yield from attempt(_profile, draft, key, section)
     for name, pool in attempt(lambda: draft.config.pools.items()):
-        for check in checks:
-            yield from attempt(check, draft, name, pool)
+        yield from attempt(_names, draft, name, pool)
+        yield from attempt(_hosts, draft, name, pool)
+    for group in draft.groups:
+        for check in (_sizes, _minimums, _image, _labels, _disks, _mounts, _devices, _nics):
+            yield from attempt(check, draft, group)
     for whole in (_vm_ids, _hold):
         yield from attempt(whole, draft)
 
 
-def _profile(draft: Draft, name: str, pool: PoolConfig) -> Iterator[str]:
-    if pool.profile and pool.profile not in draft.config.profiles:
-        fix = pick(pool.profile, list(draft.config.profiles), "add it under kubewright:profiles")
-        yield f"pools.{name}.profile: {show(pool.profile)} is not among the profiles; {fix}"
+def _profile(draft: Draft, key: str, section: Profile) -> Iterator[str]:
+    if isinstance(section, Settings) and section.profile and section.profile not in draft.config.profiles:
+        fix = pick(section.profile, list(draft.config.profiles), "add it under kubewright:profiles")
+        yield f"{key}.profile: {show(section.profile)} is not among the profiles; {fix}"
 
 
-def _sizes(draft: Draft, name: str, pool: PoolConfig) -> Iterator[str]:
+def _sizes(draft: Draft, group: Group) -> Iterator[str]:
     def missing(key: str, example: str) -> Iterator[str]:
-        if not getattr(pool, key) and not getattr(draft.profile(pool), key):
-            yield f"pools.{name}.{key}: is missing; set it here or in the pool's profile, such as {example}"
+        if getattr(group.settings, key):
+            return
+        # A node is to blame only for a profile of its own.
+        own = [name for name, each in draft.config.pools[group.pool].nodes.items() if each.profile]
+        if group.key.rpartition(".nodes.")[2] in own:
+            yield f"{group.key}.{key}: is missing; set it here or in the node's profile, such as {example}"
+        else:
+            yield f"pools.{group.pool}.{key}: is missing; set it here or in the pool's profile, such as {example}"
 
     for key, example in (("cpu", "2"), ("memory", "4Gi"), ("disk", "40Gi")):
         yield from attempt(missing, key, example)
 
 
-def _kubeadm_minimum(draft: Draft, name: str, pool: PoolConfig) -> Iterator[str]:
+def _minimums(draft: Draft, group: Group) -> Iterator[str]:
     def too_small(key: str, least: int, unit: str) -> Iterator[str]:
-        size = getattr(pool, key) or getattr(draft.profile(pool), key)
-        if size and size < least:
-            owner = f"pools.{name}" if getattr(pool, key) else f"profiles.{show(pool.profile)}"
-            yield f"{owner}.{key}: {size}{unit} fails kubeadm's check of a control plane; give at least {least}{unit}"
+        if (size := getattr(group.settings, key)) and size < least:
+            yield (
+                f"{group.owner(key)}.{key}: {size}{unit} fails {draft.distribution.title}'s check of a control plane; "
+                f"give at least {least}{unit}"
+            )
 
-    if draft.distribution == "kubeadm" and pool.role == "control-plane":
-        yield from attempt(too_small, "cpu", 2, "")
-        yield from attempt(too_small, "memory", 1700, "Mi")
+    if draft.config.pools[group.pool].role == "control-plane":
+        for key, (least, unit) in draft.distribution.minimums.items():
+            yield from attempt(too_small, key, least, unit)
+
+
+def _image(draft: Draft, group: Group) -> Iterator[str]:
+    if not group.settings.image and draft.backend.takes("image") and not draft.distribution.own_os:
+        yield "cluster.image: is missing; give the url and sha256, or the path, of a cloud image for the VMs"
 
 
 def _names(draft: Draft, name: str, pool: PoolConfig) -> Iterator[str]:
@@ -65,80 +83,69 @@ def _hosts(draft: Draft, name: str, pool: PoolConfig) -> Iterator[str]:
     named = [(f"pools.{name}.hosts", host) for host in pool.hosts]
     named += [(f"pools.{name}.nodes.{node}.host", each.host) for node, each in pool.nodes.items() if each.host]
     for key, host in named:
-        if draft.backend == "docker":
-            yield f"{key}: {host} has no effect on docker, where every node is on this machine; remove it"
-        elif draft.hosts and host not in draft.hosts:
-            yield f"{key}: {host} is not in {draft.backend}.hosts ({', '.join(draft.hosts)}); add it there, or pick one"
+        if draft.hosts and host not in draft.hosts:
+            known = f"{draft.backend.name}.hosts ({', '.join(draft.hosts)})"
+            yield f"{key}: {host} is not in {known}; add it there, or pick one"
 
 
-def _backend(draft: Draft, name: str, pool: PoolConfig) -> Iterator[str]:
-    given = {}
-    if draft.backend != "proxmox":
-        given = {"datastore": pool.datastore, "firstVmId": pool.first_vm_id}
-        given |= {f"nodes.{node}.datastore": each.datastore for node, each in pool.nodes.items()}
-    for key, value in given.items():
-        if value:
-            yield f"pools.{name}.{key}: {value} is for proxmox, and has no effect on {draft.backend}; remove it"
-    if draft.backend != "libvirt" and (pool.bandwidth or draft.profile(pool).bandwidth):
-        owner = f"pools.{name}" if pool.bandwidth else f"profiles.{show(pool.profile)}"
-        yield f"{owner}.bandwidth: is for libvirt, and has no effect on {draft.backend}; remove it"
-    if draft.backend == "docker":
-        for key, hardware in (("disks", pool.disks), ("devices", pool.devices), ("nics", pool.nics)):
-            if hardware:
-                yield f"pools.{name}.{key}: is not available on docker; remove it, or use proxmox or libvirt"
-
-
-def _talos(draft: Draft, name: str, pool: PoolConfig) -> Iterator[str]:
-    if draft.distribution != "talos":
-        if pool.talos:
-            yield f"pools.{name}.talos: has no effect with the distribution {draft.distribution}; remove it"
-        return
-    for disk, each in pool.disks.items():
-        if each.mount and not each.mount.startswith("/var/"):
-            yield f"pools.{name}.disks.{disk}.mount: {each.mount} is read-only on Talos; use a path under /var"
-
-
-def _labels(draft: Draft, name: str, pool: PoolConfig) -> Iterator[str]:
-    for (key, effect), times in Counter((taint.key, taint.effect) for taint in pool.taints).items():
+def _labels(draft: Draft, group: Group) -> Iterator[str]:
+    for (key, effect), times in Counter((taint.key, taint.effect) for taint in group.settings.taints).items():
         if times > 1:
-            yield f"pools.{name}.taints: {key}:{effect} is listed {times} times; keep one"
-    for label in pool.labels:
+            yield f"{group.owner('taints')}.taints: {key}:{effect} is listed {times} times; keep one"
+    for label in group.settings.labels:
+        key = f"{group.owner('labels', label)}.labels"
         if label == "kubernetes.io/hostname":
-            yield f"pools.{name}.labels: {label} is each node's own name; remove it"
-        elif label in (REGION, ZONE) and draft.backend == "proxmox":
-            yield f"pools.{name}.labels: {label} is set from proxmox.region and the node's host; remove it"
+            yield f"{key}: {label} is each node's own name; remove it"
+        elif label in (REGION, ZONE) and draft.backend.topology:
+            yield f"{key}: {label} is set from {draft.backend.name}.region and the node's host; remove it"
 
 
-def _disks(draft: Draft, name: str, pool: PoolConfig) -> Iterator[str]:
-    if len(pool.disks) > MAX_DISKS:
-        yield f"pools.{name}.disks: {len(pool.disks)} disks do not fit a VM; use at most {MAX_DISKS}"
-    if "cidata" in pool.disks:
-        yield f"pools.{name}.disks: cidata is the name of the cloud-init drive; pick another"
-    for mount, times in Counter(disk.mount for disk in pool.disks.values()).items():
-        if mount and times > 1:
-            yield f"pools.{name}.disks: {mount} is the mount of {times} disks; give each its own"
+def _disks(draft: Draft, group: Group) -> Iterator[str]:
+    disks = group.settings.disks
+    if len(disks) > MAX_DISKS:
+        yield f"{group.owner('disks')}.disks: {len(disks)} disks do not fit a VM; use at most {MAX_DISKS}"
+    if "cidata" in disks:
+        yield f"{group.owner('disks', 'cidata')}.disks: cidata is the name of the cloud-init drive; pick another"
+    for name, disk in disks.items():
+        if read(disk, "size") is None:
+            key = f"{group.owner('disks', name)}.disks.{name}.size"
+            yield f"{key}: is missing; add it (the disk's size, such as 100Gi)"
 
 
-def _devices(draft: Draft, name: str, pool: PoolConfig) -> Iterator[str]:
-    if len(pool.devices) > MAX_DEVICES:
-        yield f"pools.{name}.devices: {len(pool.devices)} devices do not fit a VM; use at most {MAX_DEVICES}"
-    for index, device in enumerate(pool.devices):
-        key = f"pools.{name}.devices[{index}]"
-        if draft.backend == "proxmox" and (device.address or not device.mapping):
-            yield f"{key}: a token can pass through mapped devices only; give `mapping` alone, a PCI mapping's name"
-        elif draft.backend == "libvirt" and (device.mapping or not device.address):
-            yield f"{key}: libvirt has no mappings; give `address` alone, such as 0000:01:00.0"
+def _mounts(draft: Draft, group: Group) -> Iterator[str]:
+    mounts = {name: disk.mount for name, disk in group.settings.disks.items() if disk.mount}
+    for mount, times in Counter(mounts.values()).items():
+        if times > 1:
+            owner = group.nearest(group.owner("disks", name, "mount") for name in mounts if mounts[name] == mount)
+            yield f"{owner}.disks: {mount} is the mount of {times} disks; give each its own"
+    for name, mount in mounts.items():
+        if not mount.startswith(writable := draft.distribution.writable):
+            yield (
+                f"{group.owner('disks', name, 'mount')}.disks.{name}.mount: {mount} is read-only on "
+                f"{draft.distribution.title}; use a path under {writable.rstrip('/')}"
+            )
 
 
-def _nics(draft: Draft, name: str, pool: PoolConfig) -> Iterator[str]:
-    if len(pool.nics) > MAX_NICS:
-        yield f"pools.{name}.nics: {len(pool.nics)} more cards do not fit a VM; use at most {MAX_NICS}"
-    for index, nic in enumerate(pool.nics):
+def _devices(draft: Draft, group: Group) -> Iterator[str]:
+    devices, key = group.settings.devices, f"{group.owner('devices')}.devices"
+    if len(devices) > MAX_DEVICES:
+        yield f"{key}: {len(devices)} devices do not fit a VM; use at most {MAX_DEVICES}"
+    for index, device in enumerate(devices if draft.backend.takes("devices") else ()):
+        if [name for name in type(device).model_fields if getattr(device, name)] != [draft.backend.device_key]:
+            yield f"{key}[{index}]: {draft.backend.device_advice}"
+
+
+def _nics(draft: Draft, group: Group) -> Iterator[str]:
+    nics, key = group.settings.nics, f"{group.owner('nics')}.nics"
+    if len(nics) > MAX_NICS:
+        yield f"{key}: {len(nics)} more cards do not fit a VM; use at most {MAX_NICS}"
+    for index, nic in enumerate(nics):
         if first := nic.first_address:
+            count = 1 if group.has_own_cards else draft.config.pools[group.pool].count
             start, end = int(first.network.network_address), int(first.network.broadcast_address)
-            if not start < int(first.ip) <= end - pool.count:
+            if not start < int(first.ip) <= end - count:
                 yield (
-                    f"pools.{name}.nics[{index}].firstAddress: {first} leaves no room for {pool.count} nodes "
+                    f"{key}[{index}].firstAddress: {first} leaves no room for {count} nodes "
                     f"in {first.network}; start further from its ends"
                 )
 
@@ -148,7 +155,7 @@ def _vm_ids(draft: Draft) -> Iterator[str]:
         return [first_vm_id(draft, pool) + number - 1 for number in draft.numbers(name)]
 
     owners: dict[int, str] = {}
-    for name, pool in draft.config.pools.items() if draft.backend == "proxmox" else ():
+    for name, pool in draft.config.pools.items() if draft.backend.takes("firstVmId") else ():
         own, key = list(attempt(ids, name, pool)), f"pools.{name}.firstVmId"
         other = next((each for each in own if each in owners), None)
         if CSI_VM_ID in own:
