@@ -32,7 +32,10 @@ def _anchor_paths(sections: Sections) -> None:
     """The user's paths start from the current folder, which is not the project's."""
     addons = _within(sections, "addons")
     charts = [*(_within(addons, name) for name in addons), *map(_within, _within(addons, "charts").values())]
-    places = [(_within(sections, "cluster", "image"), "path"), (_within(sections, "proxmox"), "caFile")]
+    pools = [*map(_within, _within(sections, "pools").values())]
+    levels = [sections.get("cluster"), *_within(sections, "profiles").values(), *pools]
+    levels += [node for pool in pools for node in _within(pool, "nodes").values()]
+    places = [*((_within(level, "image"), "path") for level in levels), (_within(sections, "proxmox"), "caFile")]
     places += [(chart, key) for chart in charts for key in ("chart", "gatewayCrds") if str(chart.get(key))[:1] == "."]
     for section, key in places:
         if isinstance(section.get(key), str):
