@@ -30,9 +30,7 @@ class ClusterAddons:
         # `deleted_with` lets destroy skip the API, while an add-on that leaves the config is still uninstalled.
         opts = ResourceOptions(parent=parent, deleted_with=parent)
         self._cluster_id, self._csi_token = cluster_id, csi_token
-        self._others = Addons(
-            name, plan, kubeconfig, lambda chart, it: Output.secret(it) if secret_values and chart.values else it, opts
-        )
+        self._others = Addons(name, plan, kubeconfig, secret_values, opts)
         self._installer = self._others.installer
         self._cilium = Cilium(name, self._installer, opts) if plan.addons.cilium else None
         self._csi = ProxmoxCsi(name, self._installer, opts) if plan.addons.csi else None

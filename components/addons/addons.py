@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from graphlib import TopologicalSorter
 
 from pulumi import ComponentResource, Input, Output, Resource, ResourceOptions
+from pulumi.runtime import is_dry_run
 
 from kubewright.components.addons import sources
-from kubewright.components.addons.installer import Carry, Installer
+from kubewright.components.addons.installer import Installer
+from kubewright.components.inputs import UNKNOWN, Resolved
 from kubewright.model.addons import metrics_server, volcano
 from kubewright.model.addons.values import Values
-from kubewright.model.plan import Plan
+from kubewright.model.plan import Chart, Plan
 
 
 class Addons(ComponentResource):
@@ -18,16 +20,23 @@ class Addons(ComponentResource):
     `kubeconfig` should be known in a preview. While it is not, the engine shows every release as changed.
     """
 
-    def __init__(self, name: str, plan: Plan, kubeconfig: Output[str], carry: Carry, opts: ResourceOptions) -> None:
-        self._addons = plan.addons
+    def __init__(
+        self, name: str, plan: Plan, kubeconfig: Output[str], secret_values: bool, opts: ResourceOptions
+    ) -> None:
+        self._addons, self._secret_values = plan.addons, secret_values
         self._sources = {release: sources.locate(release, chart) for release, chart in plan.addons.releases().items()}
         super().__init__("kubewright:index:Addons", name, None, opts)
         # `healthy` waits for every release at once, so Helm need only wait for those that hold up another.
         # Never for Cilium, most of whose pods can only start once the other nodes have joined.
         awaited = {needed for chart in plan.addons.charts.values() for needed in chart.depends_on} - {"cilium"}
         self.installer = Installer(
-            name, self, plan, kubeconfig, carry=carry, awaited=awaited, deleted_with=opts.deleted_with
+            name, self, plan, kubeconfig, carry=self._carry, awaited=awaited, deleted_with=opts.deleted_with
         )
+
+    def _carry(self, chart: Chart, values: Input[Values]) -> Input[Values]:
+        if is_dry_run() and UNKNOWN in str(chart.values):  # a chart's schema may refuse the stand-in
+            values = Resolved(None, secrets=set(), unknowns={"values"}, resources=set()).output(values)
+        return Output.secret(values) if self._secret_values and chart.values else values
 
     def metrics_server(self, after: Sequence[Resource]) -> list[Resource]:
         if not (chart := self._addons.metrics_server):

@@ -5,8 +5,10 @@ import sys
 
 import pytest
 import yaml
+from pulumi.runtime import rpc
 
 from kubewright.components.addons.api import Api
+from kubewright.components.inputs import UNKNOWN
 from kubewright.model.errors import KubewrightError
 from tests.addons import charts, cilium_operator, plans
 from tests.addons.bench import Program
@@ -150,11 +152,12 @@ Cilium("east", CiliumArgs(kubeconfig=kubeconfig, chart="./small", distribution="
 @pytest.mark.slow
 def test_two_clusters_and_a_component_of_the_same_name_share_a_stack(api, tmp_path):
     project, local = project_of(tmp_path, api, TWO_CLUSTERS), {"chart": "./small", "repo": None}
-    plan = plans.plan(addons={"cilium": local, "csi": plans.CSI | local})
+    plan = plans.plan(addons={"cilium": local, "csi": plans.CSI | local | {"values": {"size": UNKNOWN}}})
     (project.folder / "plan.json").write_text(plan.model_dump_json())
     steps = [step["newState"] for step in json.loads(project.preview("--json").stdout)["steps"]]
     releases = [state for state in steps if "helm.sh" in state["type"]]
     assert (len(releases), len({state["provider"] for state in releases})) == (5, 3)
+    assert [state["inputs"]["values"] for state in releases if "Csi" in state["urn"]] == [rpc.UNKNOWN] * 2
 
 
 def plugin(answer):
