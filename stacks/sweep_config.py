@@ -7,6 +7,7 @@ from typing import Any
 
 from kubewright.model.config.stack import NAMESPACE
 from kubewright.model.errors import ConfigError
+from kubewright.model.specs import BACKENDS, DISTRIBUTIONS
 
 Sections = dict[str, Any]
 _FIRST_NODE = 11
@@ -44,10 +45,12 @@ def _anchor_paths(sections: Sections) -> None:
 
 def _assign_addresses(sections: Sections, subnet: IPv4Network) -> None:
     network = sections["network"] = sections.get("network") or {}
-    if not isinstance(network, dict) or network.keys() & {"subnet", "bridge"} or "proxmox" in sections:
+    bridged = any(spec.bridge for name, spec in BACKENDS.items() if name in sections)
+    if not isinstance(network, dict) or network.keys() & {"subnet", "bridge"} or bridged:
         return
     network |= {"subnet": str(subnet), "gateway": str(subnet[1]), "vip": str(subnet[10])}
-    if _within(sections, "cluster").get("distribution") == "none":
+    spec = DISTRIBUTIONS.get(str(_within(sections, "cluster").get("distribution")))
+    if spec and not spec.kubernetes:
         del network["vip"]
     offset = _FIRST_NODE
     for name, pool in _within(sections, "pools").items():

@@ -5,6 +5,7 @@ only the check that needs it. So one run reports every problem, and none that me
 """
 
 from collections.abc import Mapping
+from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from pydantic import (
@@ -43,6 +44,7 @@ class Section(BaseModel):
     indivisible: ClassVar[bool] = False  # in the cascade a nearer one replaces it, and is not merged into it
 
     @classmethod
+    @cache
     def known_keys(cls) -> list[str]:
         """Its own first, then those that it inherits."""
         fields = sorted(cls.model_fields.items(), key=lambda each: each[0] not in cls.__annotations__)

@@ -7,6 +7,7 @@ from kubewright.model.errors import ConfigError
 from kubewright.model.load import parse
 from kubewright.stacks.sweep import throwaway
 from kubewright.stacks.sweep_config import stack_config
+from tests.model import samples
 from tests.model.samples import ROOT, STACKS
 
 SPARE = IPv4Network("10.214.3.0/24")
@@ -29,6 +30,14 @@ def test_a_whole_stack_file_keeps_its_addresses_and_its_paths_meaning(tmp_path, 
     assert (plan.nodes[0].address, plan.nodes[0].image.path) == ("192.0.2.11", f"{tmp_path}/result/node.qcow2")
     assert plan.addons.charts["mine"].chart == f"{tmp_path}/chart"
     assert repr(config) == before
+
+
+def test_an_images_path_keeps_its_meaning_at_every_level(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    levels = {"profiles.small": "a", "pools.work": "b", "pools.work.nodes.lab-work-2": "c"}
+    given = samples.config(samples.LIBVIRT | {f"{level}.image.path": path for level, path in levels.items()})
+    plan = parse(stack_config(given, SPARE), "sweep")
+    assert [node.image.path for node in plan.nodes[2:]] == [f"{tmp_path}/{path}" for path in levels.values()]
 
 
 @pytest.mark.parametrize(
