@@ -113,6 +113,17 @@ def test_official_releases_need_no_go_and_a_second_run_no_network(project, site,
     assert site.requests == []
 
 
+def test_a_stack_gets_the_talosctl_of_its_talos_version(project, site, empty_cache, monkeypatch):
+    monkeypatch.setattr("kubewright.tools.setup.conda.CHANNEL", site.url)  # so that a failure stays on loopback too
+    publish(site)
+    releases = site.folder / "github.com/siderolabs/talos/releases/download"
+    (releases / "v1.12.6").rename(releases / "v1.12.5")
+    (project / "Pulumi.lab.yaml").write_text(STACK.replace("1.12.6", "1.12.5"))
+
+    assert main(["--stack", "lab"]) == 0
+    assert (layout.bin_folder() / "talosctl").resolve().parent.name == "talosctl-1.12.5"
+
+
 def test_a_tampered_release_is_not_installed_and_the_rest_is_kept(project, site, empty_cache, capsys):
     publish(site)
     next(site.folder.rglob("pulumi-resource-tls-*")).write_bytes(archive("tampered"))
