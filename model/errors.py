@@ -7,6 +7,14 @@ class KubewrightError(Exception):
     """Says what is wrong and what to do about it. Never holds a secret."""
 
 
+class FixableError(KubewrightError):
+    """Keeps the problem and the fix apart, so that a check can report it as a finding."""
+
+    def __init__(self, problem: str, fix: str) -> None:
+        self.problem, self.fix = problem, fix
+        super().__init__(f"{problem}; {fix}")
+
+
 class ConfigError(KubewrightError):
     """Every problem of a stack file, each as `key: what is wrong; the fix`."""
 

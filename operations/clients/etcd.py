@@ -1,4 +1,4 @@
-"""etcd's membership and snapshots."""
+"""etcd's membership and snapshots. A gRPC client library would add the import of grpc to every step, for six calls."""
 
 import base64
 import hashlib
@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 from kubewright.model.identity import Authority
 from kubewright.operations.clients.certificates import client_context
-from kubewright.operations.clients.https import Client, Json, Refused, Unavailable
+from kubewright.operations.clients.https import Client, Json, NoAnswer, Refused, Unavailable
 from kubewright.operations.reporting.progress import together
 
 
@@ -115,9 +115,11 @@ class Etcd:
             return reason
         try:
             status = self._client.request("POST", self._url(address, "/v3/maintenance/status"), {}, timeout=3)
-        except (Unavailable, Refused) as error:
+        except NoAnswer:
             # A member that started without a quorum listens, and serves nobody until it has had one.
-            return Down(f"{address}: etcd has not begun to serve") if "no answer in time" in str(error) else reason
+            return Down(f"{address}: etcd has not begun to serve")
+        except (Unavailable, Refused):
+            return reason
         return reason if status.get("leader") else NoQuorum(f"{address}: etcd has no leader")
 
     def _ailment(self, member: Member) -> str:

@@ -18,6 +18,10 @@ class Unavailable(NotYet):
     """The server gave no answer, or said that it cannot serve now."""
 
 
+class NoAnswer(Unavailable):
+    """Time ran out, and nothing refused the connection."""
+
+
 class Refused(KubewrightError):
     """The server answered, and said no."""
 
@@ -34,10 +38,12 @@ def _decode(data: bytes) -> Json:
     return body if isinstance(body, dict) else {"message": data.decode(errors="replace").strip()}
 
 
-def _cause(error: Exception) -> str:
-    if isinstance(error, urllib3.exceptions.NewConnectionError):
-        return "no connection"
-    return "no answer in time" if isinstance(error, urllib3.exceptions.TimeoutError) else str(error)
+def _unavailable(where: str | None, error: Exception) -> Unavailable:
+    if isinstance(error, urllib3.exceptions.NewConnectionError):  # which urllib3 counts as a timeout
+        return Unavailable(f"{where}: no connection")
+    if isinstance(error, urllib3.exceptions.TimeoutError):
+        return NoAnswer(f"{where}: no answer in time")
+    return Unavailable(f"{where}: {error}")
 
 
 def mutual_tls(authority: str, certificate: str, key: str) -> ssl.SSLContext:
@@ -68,7 +74,7 @@ class Client:
                 timeout=urllib3.Timeout(connect=2, read=timeout),
             )
         except urllib3.exceptions.HTTPError as error:
-            raise Unavailable(f"{urllib3.util.parse_url(url).netloc}: {_cause(error)}") from None
+            raise _unavailable(urllib3.util.parse_url(url).netloc, error) from None
         answer = _decode(response.data)
         # An API server says 429 while it fills its caches. To a POST, that is how a budget refuses an eviction.
         if response.status >= 500 or (response.status == 429 and method != "POST"):
@@ -87,4 +93,4 @@ class Client:
             for line in response:
                 yield _decode(line)
         except urllib3.exceptions.HTTPError as error:
-            raise Unavailable(f"{url}: {_cause(error)}") from None
+            raise _unavailable(url, error) from None

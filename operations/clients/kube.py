@@ -1,4 +1,7 @@
-"""The Kubernetes API, reached at whichever control plane answers."""
+"""The Kubernetes API, reached at whichever control plane answers.
+
+The official client talks to one server only, and its import would add a second to every step.
+"""
 
 import time
 from collections.abc import Sequence

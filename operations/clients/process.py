@@ -4,7 +4,11 @@ import shutil
 import subprocess
 from collections.abc import Mapping, Sequence
 
-from kubewright.model.errors import KubewrightError
+from kubewright.model.errors import FixableError, KubewrightError
+
+
+class TimedOut(KubewrightError):
+    """The program was killed, because it took too long."""
 
 
 def run(
@@ -16,7 +20,7 @@ def run(
 ) -> subprocess.CompletedProcess[bytes]:
     """Run a program to its end, whatever its exit code, and capture both streams."""
     if not shutil.which(command[0]):
-        raise KubewrightError(f"{command[0]} is not on PATH; run `make setup` and `. ./activate`, or install it")
+        raise FixableError(f"{command[0]} is not on PATH", "run `make setup` and `. ./activate`, or install it")
     # A killed step must not leave a child that goes on changing nodes. preexec_fn is unsafe with threads.
     tether = ["setpriv", "--pdeathsig", "KILL", "--"] if shutil.which("setpriv") else []
     try:
@@ -24,4 +28,4 @@ def run(
             [*tether, *command], input=stdin, capture_output=True, timeout=timeout, env=env, pass_fds=pass_fds
         )
     except subprocess.TimeoutExpired:
-        raise KubewrightError(f"`{' '.join(command[:2])}` did not finish in {timeout:.0f} s") from None
+        raise TimedOut(f"`{' '.join(command[:2])}` did not finish in {timeout:.0f} s") from None

@@ -50,7 +50,10 @@ def say(subject: str, text: str) -> None:
 
 
 def wait(subject: str, what: str, condition: Callable[[], T], timeout: float, interval: float = 0.5) -> T:
-    """Call `condition` until it stops raising NotYet. `what` completes "waiting for ..."."""
+    """Call `condition` until it stops raising NotYet. `what` completes "waiting for ...".
+
+    With tenacity, the hooks for the reminder and the last message would be as long as this loop.
+    """
     start = reminded = time.monotonic()
     while True:
         try:

@@ -24,8 +24,8 @@ def empty_cache(tmp_path, monkeypatch):
 
 @pytest.fixture
 def site(tmp_path):
-    """Serves `folder` at `url` on loopback. The next `broken` answers stop halfway."""
-    site = SimpleNamespace(folder=tmp_path / "site", requests=[], broken=0)
+    """Serves `folder` at `url` on loopback. The next `broken` answers stop halfway. `tls` makes it HTTPS."""
+    site = SimpleNamespace(folder=tmp_path / "site", requests=[], broken=0, tls=None)
     site.folder.mkdir()
 
     class Handler(SimpleHTTPRequestHandler):
@@ -42,7 +42,12 @@ def site(tmp_path):
                 body = body[: len(body) // 2]
             output.write(body)
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=site.folder)) as server:
+    class Server(ThreadingHTTPServer):
+        def get_request(self):
+            connection, address = super().get_request()
+            return site.tls.wrap_socket(connection, server_side=True) if site.tls else connection, address
+
+    with Server(("127.0.0.1", 0), partial(Handler, directory=site.folder)) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         site.url = f"http://127.0.0.1:{server.server_port}"
         yield site

@@ -2,6 +2,7 @@ import hashlib
 import io
 import signal
 import socket
+import ssl
 import subprocess
 import sys
 import tarfile
@@ -77,6 +78,42 @@ def test_a_missing_file_or_server_is_unreachable(site):
         deaf.bind(("127.0.0.1", 0))
         with pytest.raises(download.Unreachable, match=r"cannot reach 127\.0\.0\.1"):
             download.text(f"http://127.0.0.1:{deaf.getsockname()[1]}/tool")
+
+
+def test_a_download_that_keeps_breaking_off_is_given_up(site):
+    (site.folder / "tool").write_bytes(BODY)
+    site.broken = 4
+    with pytest.raises(download.Unreachable, match="broke off 3 times"):
+        download.text(f"{site.url}/tool")
+    assert site.broken == 1
+
+
+def test_the_proxy_is_used_unless_the_host_is_exempt(site, monkeypatch):
+    (site.folder / "tool").write_text("a program")
+    monkeypatch.setenv("http_proxy", site.url)
+    assert download.text(f"{site.url}/tool") == "a program"
+    monkeypatch.setenv("no_proxy", "localhost")
+    with pytest.raises(download.Unreachable, match="HTTP 404"):
+        download.text(f"{site.url}/tool")
+    assert site.requests == ["/tool", f"{site.url}/tool"]  # a proxy is asked for the whole URL
+
+
+def test_a_server_is_trusted_by_ssl_cert_file_and_only_under_its_own_name(site, tmp_path, monkeypatch):
+    (site.folder / "tool").write_text("a program")
+    key, certificate = tmp_path / "key", tmp_path / "certificate"
+    make = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=site -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run([*make.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    site.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    site.tls.load_cert_chain(certificate, key)
+    url = site.url.replace("http:", "https:") + "/tool"
+    monkeypatch.setenv("no_proxy", "127.0.0.1,localhost")
+
+    with pytest.raises(download.Unreachable, match="certificate verify failed"):
+        download.text(url)
+    monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+    assert download.text(url) == "a program"
+    with pytest.raises(download.Unreachable, match="mismatch"):
+        download.text(url.replace("127.0.0.1", "localhost"))
 
 
 def test_a_conda_package_is_unpacked_with_its_modes(site, monkeypatch):

@@ -31,7 +31,7 @@ def locked(name: str) -> Iterator[None]:
         yield
 
 
-def entry(name: str, build: Callable[[Path], None]) -> Path:
+def entry(name: str, build: Callable[[Path], object]) -> Path:
     """Return the cache's folder `name`, which `build` fills once. It is there whole or not at all."""
     folder = root() / name
     if folder.exists():

@@ -2,12 +2,10 @@
 
 import json
 import threading
-import urllib.error
-import urllib.request
-from http.client import HTTPException
 
 from kubewright.model.errors import KubewrightError
 from kubewright.model.plan import NodeTalos
+from kubewright.tools.setup import download
 
 _lock = threading.Lock()
 _submitted: set[tuple[str, str]] = set()
@@ -28,17 +26,16 @@ def submit(factory: str, talos: NodeTalos) -> None:
 
 def _post(factory: str, schematic: str) -> str:
     url = f"{factory.rstrip('/')}/schematics"
-    request = urllib.request.Request(url, schematic.encode(), {"Content-Type": "application/yaml"})
     try:
-        with urllib.request.urlopen(request, timeout=30) as response:
-            return str(json.load(response)["id"])
-    except urllib.error.HTTPError as error:
-        answer = " ".join(error.read(300).decode(errors="replace").split())
-        fix = "check talos.extensions" if error.code == 400 else "try again, or check cluster.talos.factory"
-        raise KubewrightError(f"{url} answered {error.code}: {answer}; {fix}") from None
-    except (OSError, HTTPException) as error:
+        with download.request("POST", url, 30, schematic.encode(), **{"Content-Type": "application/yaml"}) as response:
+            if response.status < 300:
+                return str(json.load(response)["id"])
+            answer = " ".join(response.read(300).decode(errors="replace").split())
+            fix = "check talos.extensions" if response.status == 400 else "try again, or check cluster.talos.factory"
+            raise KubewrightError(f"{url} answered {response.status}: {answer}; {fix}")
+    except download.Unreachable as error:
         raise KubewrightError(
-            f"{url} cannot be reached ({getattr(error, 'reason', error)}); "
+            f"{url} cannot be reached ({error.reason}); "
             "check this machine's connection, or set cluster.talos.factory to an Image Factory that it can reach"
         ) from None
     except (ValueError, KeyError, TypeError):

@@ -35,6 +35,10 @@ class Silence(Failure, NotYet):
     """No answer came, or the TLS handshake failed."""
 
 
+class Untrusted(Silence):
+    """The node's certificate is not from our authority."""
+
+
 @dataclass(frozen=True)
 class File:
     """An argument that names a file with this text, after `prefix`."""
@@ -57,13 +61,13 @@ def talosctl(arguments: Sequence[str | File], timeout: float = 60) -> str:
         environment = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
         try:
             result = process.run(command, timeout=timeout, env=environment, pass_fds=descriptors)
-        except KubewrightError as error:
-            if "did not finish" in str(error):
-                raise Silence(str(error)) from None
-            raise
+        except process.TimedOut as error:
+            raise Silence(str(error)) from None
     if result.returncode:
         output = result.stderr.decode(errors="replace")
-        raise Silence(output) if _UNANSWERED.search(output) else Failure(output)
+        if not _UNANSWERED.search(output):
+            raise Failure(output)
+        raise Untrusted(output) if "unknown authority" in output else Silence(output)
     return result.stdout.decode(errors="replace")
 
 

@@ -1,5 +1,6 @@
 """Machines on libvirt hosts."""
 
+import shutil
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 from xml.etree.ElementTree import Element
@@ -48,7 +49,7 @@ class Libvirt(Hypervisor):
 
     def findings(self, creating: Sequence[Node]) -> list[Finding]:
         found = preflight.missing_programs()
-        if any(finding.problem.startswith("virsh") for finding in found):
+        if not shutil.which("virsh"):
             return found
         # A rebuild deletes the old machine first, so what the new one lacks must show now.
         rebuilt = {node.name for node in self.job.run.rebuilding}

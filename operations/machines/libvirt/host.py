@@ -1,4 +1,4 @@
-"""One libvirt host, through virsh."""
+"""One libvirt host, through virsh, because libvirt-python has no wheels and would need a compiler."""
 
 import os
 import re
@@ -10,12 +10,17 @@ from urllib.parse import urlsplit
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
-from kubewright.model.errors import KubewrightError
+from kubewright.model.errors import FixableError, KubewrightError
 from kubewright.operations.clients import process
+from kubewright.operations.reporting.progress import NotYet
 
 
 class VirshError(KubewrightError):
     """libvirt was reached, and refused."""
+
+
+class Busy(VirshError, NotYet):
+    """A volume of the pool is being made."""
 
 
 class Host:
@@ -37,10 +42,9 @@ class Host:
         lines = done.stderr.decode(errors="replace").splitlines()
         reason = ": ".join(line.removeprefix("error: ").strip() for line in lines if line.strip())
         if "failed to connect to the hypervisor" in reason:
-            raise KubewrightError(
-                f"libvirt.hosts.{self.name}: {reason}; make `virsh -c '{self.uri}' list` work without a prompt"
-            )
-        raise VirshError(f"libvirt host {self.name}: {words[0]}: {reason}")
+            fix = f"make `virsh -c '{self.uri}' list` work without a prompt"
+            raise FixableError(f"libvirt.hosts.{self.name}: {reason}", fix)
+        raise (Busy if "asynchronous jobs" in reason else VirshError)(f"libvirt host {self.name}: {words[0]}: {reason}")
 
     def xml(self, *words: str) -> Element:
         return ElementTree.fromstring(self.virsh(*words))

@@ -2,26 +2,24 @@
 
 import bz2
 import gzip
-import hashlib
 import lzma
 import os
 import shutil
 import struct
 import tempfile
 import time
-import urllib.request
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from http.client import HTTPException
 from pathlib import Path
 from typing import IO, Any
 
 import zstandard
 
-from kubewright.model.errors import KubewrightError
+from kubewright.model.errors import FixableError, KubewrightError
 from kubewright.model.plan import Image
 from kubewright.operations.reporting.progress import say
+from kubewright.tools.setup import cache, download
 
 SECTOR = 512
 CHUNK = 2**20
@@ -39,21 +37,12 @@ def is_disk(first_sector: bytes) -> bool:
     return first_sector.startswith(_QCOW2) or first_sector[510:SECTOR] == b"\x55\xaa"
 
 
-def _digest(file: IO[bytes]) -> str:
-    file.seek(0)
-    digest = hashlib.sha256()
-    while chunk := file.read(CHUNK):
-        digest.update(chunk)
-    return digest.hexdigest()
-
-
 def _open(path: str) -> IO[bytes]:
     try:
         return Path(path).expanduser().open("rb")
     except OSError as error:
-        raise KubewrightError(
-            f"cluster.image.path: cannot read {path}: {error.strerror}; build the image, or correct the path"
-        ) from None
+        problem = f"cluster.image.path: cannot read {path}: {error.strerror}"
+        raise FixableError(problem, "build the image, or correct the path") from None
 
 
 def _remembered_digest(path: str) -> str:
@@ -61,11 +50,11 @@ def _remembered_digest(path: str) -> str:
     with _open(path) as file:
         stat = os.fstat(file.fileno())
         key = f"{stat.st_dev}-{stat.st_ino}-{stat.st_size}-{stat.st_mtime_ns}-{stat.st_ctime_ns}"
-        note = Path(os.environ.get("KUBEWRIGHT_CACHE") or "~/.cache/kubewright", "image-digests", key).expanduser()
+        note = cache.root() / "image-digests" / key
         with suppress(OSError):
             if len(known := note.read_text()) == 64:
                 return known
-        digest = _digest(file)
+        digest = download.digest(file)
     if time.time() - stat.st_ctime > 2:  # a file could change again within one tick of its clock
         with suppress(OSError):
             note.parent.mkdir(parents=True, exist_ok=True)
@@ -85,20 +74,21 @@ def volume_name(image: Image) -> str:
 
 
 def _download(url: str, file: IO[bytes]) -> None:
-    request = urllib.request.Request(url, headers={"User-Agent": "kubewright"})
+    say("image", f"downloading {url}")
+    reported = time.monotonic()
+
+    def report() -> None:
+        nonlocal reported
+        if time.monotonic() - reported > 15:
+            say("image", f"downloaded {file.tell() // CHUNK} MiB")
+            reported = time.monotonic()
+
     try:
         # Talos's factory builds an image when it is first asked for, and is silent until then.
-        with urllib.request.urlopen(request, timeout=600) as response:
-            reported = time.monotonic()
-            while chunk := response.read(CHUNK):
-                file.write(chunk)
-                if time.monotonic() - reported > 15:
-                    say("image", f"downloaded {file.tell() // CHUNK} MiB")
-                    reported = time.monotonic()
-            if (length := response.headers.get("Content-Length")) and int(length) != file.tell():
-                raise OSError(f"it ended after {file.tell()} of {length} bytes")
-    except (OSError, HTTPException, ValueError) as error:
-        raise KubewrightError(f"cannot download the image {url}: {error}; check the URL, and try again") from None
+        download.copy(url, file, report, timeout=600)
+    except (download.Unreachable, OSError) as error:
+        reason = getattr(error, "reason", error)
+        raise FixableError(f"cannot download the image {url}: {reason}", "check the URL, and try again") from None
 
 
 def _scratch() -> IO[bytes]:
@@ -120,13 +110,13 @@ def disk_size(file: IO[bytes], image: Image) -> int:
     """The size that a guest sees. Raises unless the file is a whole disk."""
     head, where = _head(file), image.path or image.url
     if not is_disk(head):
-        raise KubewrightError(f"cluster.image: {where} is neither qcow2 nor a raw disk; use a bootable disk image")
+        raise FixableError(f"cluster.image: {where} is neither qcow2 nor a raw disk", "use a bootable disk image")
     if not head.startswith(_QCOW2):
         return file.seek(0, os.SEEK_END)
     backing_offset, _, _, size = struct.unpack(">QIIQ", head.ljust(SECTOR)[8:32])
     if backing_offset:
-        raise KubewrightError(
-            f"cluster.image: {where} needs a backing file; flatten it with `qemu-img convert -O qcow2`"
+        raise FixableError(
+            f"cluster.image: {where} needs a backing file", "flatten it with `qemu-img convert -O qcow2`"
         )
     return int(size)
 
@@ -134,7 +124,7 @@ def disk_size(file: IO[bytes], image: Image) -> int:
 def _verify(image: Image, found: str, expected: str | None) -> None:
     if expected and found != expected.lower():
         fix = "correct cluster.image.sha256, or get the right file" if image.sha256 else "it just changed: try again"
-        raise KubewrightError(f"cluster.image: {image.path or image.url} has sha256 {found}, not {expected}; {fix}")
+        raise FixableError(f"cluster.image: {image.path or image.url} has sha256 {found}, not {expected}", fix)
 
 
 def inspect(image: Image) -> int | None:
@@ -152,9 +142,8 @@ def opened(image: Image) -> Iterator[IO[bytes]]:
     with ExitStack() as files:
         file = files.enter_context(_open(image.path) if image.path else _scratch())
         if not image.path and image.url:
-            say("image", f"downloading {image.url}")
             _download(image.url, file)
-        _verify(image, _digest(file), expected)
+        _verify(image, download.digest(file), expected)
         if unpack := _unpacker(_head(file)):
             packed, file = file, files.enter_context(_scratch())
             try:

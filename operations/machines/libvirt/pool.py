@@ -3,12 +3,13 @@
 import re
 import threading
 from dataclasses import dataclass
+from functools import partial
 from xml.etree.ElementTree import Element, SubElement
 
 from kubewright.model.errors import KubewrightError
 from kubewright.operations.machines.libvirt import names
 from kubewright.operations.machines.libvirt.host import Host, VirshError
-from kubewright.operations.reporting.progress import NotYet, say, wait
+from kubewright.operations.reporting.progress import say, wait
 
 GIB = 2**30
 FILE_POOLS = ("dir", "fs", "netfs")  # the kinds that can hold qcow2 files
@@ -88,14 +89,7 @@ class Pool:
         return pool
 
     def refresh(self) -> None:
-        def attempt() -> None:
-            try:
-                self.host.virsh("pool-refresh", "--pool", self.name)
-            except VirshError as error:
-                if "asynchronous jobs" in str(error):  # a volume is being made
-                    raise NotYet("it is busy") from None
-                raise
-
+        attempt = partial(self.host.virsh, "pool-refresh", "--pool", self.name)
         wait(self.host.name, f"the storage pool {self.name}", attempt, timeout=300)
 
     def volumes(self) -> list[str]:

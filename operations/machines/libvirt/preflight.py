@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Iterator, Sequence
 from ipaddress import ip_interface, ip_network
 
-from kubewright.model.errors import KubewrightError
+from kubewright.model.errors import FixableError, KubewrightError
 from kubewright.model.identity import Mark
 from kubewright.model.plan import Libvirt, Node, Plan
 from kubewright.operations.machines import strangers
@@ -27,8 +27,9 @@ def missing_programs() -> list[Finding]:
 
 
 def as_finding(error: KubewrightError) -> Finding:
-    problem, _, fix = str(error).rpartition("; ")
-    return Finding(problem, fix) if problem else Finding(fix, "correct that on the host")
+    if isinstance(error, FixableError):
+        return Finding(error.problem, error.fix)
+    return Finding(str(error), "correct that on the host")
 
 
 def taken(host: Host, name: str, mark: Mark | None) -> Finding:

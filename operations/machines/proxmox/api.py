@@ -1,4 +1,7 @@
-"""A client for the Proxmox VE API whose errors say what to do."""
+"""A client for the Proxmox VE API whose errors say what to do.
+
+proxmoxer would replace only the few lines that send a request, and add the import of requests to every step.
+"""
 
 import os
 import re
@@ -11,7 +14,7 @@ from urllib.parse import quote, urlencode
 
 import urllib3
 
-from kubewright.model.errors import KubewrightError
+from kubewright.model.errors import FixableError
 from kubewright.model.plan import Proxmox
 from kubewright.model.run import Credentials
 from kubewright.operations.reporting.progress import NotYet, hide, wait
@@ -24,10 +27,14 @@ _SET_TOKEN = f"run `pulumi config set --secret kubewright:proxmoxToken`, or expo
 TOKEN_FORM = re.compile(r"[!-~]+@[\w.-]+![\w.-]+=[\w-]+", re.ASCII)
 
 
-class ProxmoxError(KubewrightError):
+class ProxmoxError(FixableError):
     def __init__(self, problem: str, fix: str, status: int = 0) -> None:
-        self.problem, self.fix, self.status = problem, fix, status
-        super().__init__(f"{problem}; {fix}")
+        super().__init__(problem, fix)
+        self.status = status
+
+
+class NotFound(ProxmoxError):
+    """Proxmox says so with status 500, as it does most failures."""
 
 
 def token_from(credentials: Credentials) -> str:
@@ -125,6 +132,7 @@ class Api:
         self, method: str, path: str, body: bytes | Iterator[bytes] | None = None, headers: Mapping[str, str] = {}
     ) -> Any:
         # Only a read is safe to repeat. It is also what meets a kept connection that pveproxy has just closed.
+        # urllib3's Retry cannot tell that from a timeout, and would wait three times for a host that hangs.
         for pause in (0.2, 1.0, None) if method == "GET" else (None,):
             try:
                 response = self._pool.urlopen(
@@ -176,4 +184,5 @@ class Api:
             fix = "bring that host back online"
         else:
             fix = "run `kubewright doctor`"
-        return ProxmoxError(f"Proxmox refused {request}: {reason}", fix, status)
+        kind = NotFound if status == 500 and "does not exist" in reason else ProxmoxError
+        return kind(f"Proxmox refused {request}: {reason}", fix, status)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from kubewright.model.identity import Mark
 from kubewright.model.plan import Node
-from kubewright.operations.machines.proxmox.api import Api, ProxmoxError
+from kubewright.operations.machines.proxmox.api import Api, NotFound, ProxmoxError
 from kubewright.operations.machines.proxmox.hardware import Config, mark_of
 from kubewright.operations.reporting.progress import NotYet
 
@@ -44,10 +44,8 @@ def config_of(api: Api, guest: Guest) -> Config | None:
     """The config that it runs with, or None if it has gone since it was listed."""
     try:
         return dict(api.get(f"{guest.path}/config", current=1))
-    except ProxmoxError as error:
-        if error.status == 500 and "does not exist" in error.problem:
-            return None
-        raise
+    except NotFound:
+        return None
 
 
 def is_running(api: Api, guest: Guest) -> bool:

@@ -1,6 +1,5 @@
 """OS images on Proxmox storage. They are named by content, shared between stacks, and kept by destroy."""
 
-import hashlib
 import re
 import threading
 from collections.abc import Callable
@@ -12,6 +11,7 @@ from kubewright.model.plan import Image, Node, Plan
 from kubewright.model.run import Credentials
 from kubewright.operations.machines.proxmox.api import Api, ProxmoxError, segment
 from kubewright.operations.reporting.progress import say
+from kubewright.tools.setup.download import digest
 
 PREFIX = "kubewright-"
 SEED_PREFIX = f"{PREFIX}seed-"
@@ -101,7 +101,7 @@ def _upload(store: Store, image: Image) -> None:
     if problem := local_problem(image):
         raise problem
     with Path(image.path).expanduser().open("rb") as file:
-        sha256 = hashlib.file_digest(file, "sha256").hexdigest()
+        sha256 = digest(file)
         if image.sha256 and image.sha256.lower() != sha256:
             raise ProxmoxError(f"cluster.image.sha256: {image.path} has {sha256}", "correct the file or the sum")
         say(store.host, f"uploading {image.path} to {store.storage}")

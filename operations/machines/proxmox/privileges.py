@@ -35,8 +35,6 @@ CSI = (
     Need("/access/groups", ("User.Modify",), _OWN_CSI),
     Need("/access/realm/pve", ("Realm.AllocateUser",), _OWN_CSI),
 )
-ALWAYS = (VMS, DISKS, IMAGES, BRIDGE, DOWNLOAD, MEMORY)
-OPTIONAL = (MAPPING, STARTUP, *CSI)
 
 # What the CSI driver's own token gets.
 CSI_DRIVER = ("Datastore.Allocate", "Datastore.AllocateSpace", "Datastore.Audit", "VM.Audit", "VM.Config.Disk")

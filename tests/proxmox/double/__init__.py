@@ -7,7 +7,7 @@ import traceback
 from contextlib import contextmanager
 from pathlib import Path
 
-from kubewright.operations.machines.proxmox.privileges import ALWAYS, OPTIONAL
+from kubewright.operations.machines.proxmox import privileges as asked
 from tests.lab import require_lab
 from tests.lab.certificates import Certificates
 from tests.proxmox.double import access, cluster, config, power, qemu  # noqa: F401 (they register their routes)
@@ -48,7 +48,8 @@ class Pve:
         self.access = access.Access()
         self.access.users[USER] = {}
         self.access.tokens[TOKEN.partition("=")[0]] = {"value": SECRET, "privsep": 0}
-        self.grant({"/": {name for need in (*ALWAYS, *OPTIONAL) for name in need.privileges}})
+        needs = [need for need in (*vars(asked).values(), *asked.CSI) if isinstance(need, asked.Need)]
+        self.grant({"/": {name for need in needs for name in need.privileges}})
         self._shelves, self._serial, self._gateway = {}, itertools.count(1), list(gateway)
         if gateway:
             require_lab()
