@@ -10,13 +10,13 @@ FILES = $(PACKAGES) __main__.py
 # At a terminal, Pulumi asks before it changes any stack but the throwaway one.
 YES = $$([ '$(STACK)' != dev ] && [ -t 0 ] && [ -t 1 ] || echo --yes)
 
-# mypy cannot follow the package-dir mapping in pyproject.toml, so it gets the layout of the wheel in symlinks.
+# mypy and import-linter cannot follow the package-dir mapping in pyproject.toml. They get the layout of the wheel in symlinks.
 TYPED := .mypy_cache/source
 
 # Two workers, each in a lab of its own, since tests take fixed addresses. tests/conftest.py divides the tests.
 IN_LANES := $(VENV) -m tests.lab pytest --dist loadgroup --tx '2*popen//python=python -m tests.lab python'
 
-.PHONY: help setup up kubeconfig destroy lint mypy test test-all soak bench test-tools
+.PHONY: help setup up kubeconfig destroy lint mypy imports layout test test-all soak bench test-tools
 .NOTPARALLEL:
 
 help: ## List the targets
@@ -36,14 +36,19 @@ destroy: $(INSTALLED) ## Delete STACK's machines
 	@. ./activate && exec pulumi destroy --stack '$(STACK)' $(YES)
 	@$(SETUP) --stack '$(STACK)' --credentials
 
-lint: mypy ## Run ruff and mypy
+lint: mypy imports ## Run ruff, mypy and import-linter
 	$(VENV) -m ruff check .
 	$(VENV) -m ruff format --check .
 
-mypy: $(INSTALLED) ## Type-check FILES (default: all source)
+layout: $(INSTALLED)
 	@mkdir -p $(TYPED)/kubewright
 	@for name in $(PACKAGES); do ln -sfn ../../../$$name $(TYPED)/kubewright/$$name; done
 	@ln -sfn ../../../__main__.py $(TYPED)/kubewright/__main__.py
+
+imports: layout
+	cd $(TYPED) && ../../.venv/bin/lint-imports --no-cache --no-logo ../../pyproject.toml
+
+mypy: layout ## Type-check FILES (default: all source)
 	cd $(TYPED) && ../../$(VENV) -m mypy --config-file ../../pyproject.toml --cache-dir .. \
 		$(if $(filter file,$(origin FILES)),,--follow-imports silent) $(addprefix kubewright/,$(FILES))
 
