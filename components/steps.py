@@ -8,6 +8,7 @@ from pulumi import Output, Resource, ResourceOptions
 from pulumi_command import local
 
 from kubewright.components.context import ClusterContext
+from kubewright.components.machine_config.base import MachineConfig
 from kubewright.model.config.stack import SECRET_KEYS
 from kubewright.model.history import INTENT_COMMAND, STEP_COMMAND
 from kubewright.model.plan import Node, Plan
@@ -17,10 +18,11 @@ from kubewright.model.run import Watch
 class Steps:
     """Declares steps that all work from one run. Any new input makes the plugin run a step's `create` again."""
 
-    def __init__(self, context: ClusterContext, config: Resource | None, parent: Resource):
+    def __init__(self, context: ClusterContext, config: MachineConfig | None, parent: Resource):
         self._name, self._run, self._identity = context.name, context.intent.text, context.identity.identity
         self._credentials = context.credentials
         self._secret = any(key not in SECRET_KEYS for key in context.secret_keys)
+        self._configs = config.templates if config else ()
         self._parent = parent
         self._rollout: list[Resource] = []
 
@@ -33,11 +35,12 @@ class Steps:
                     "run": json.loads(self._run),
                     "identity": values[0].model_dump(exclude_defaults=True),
                     "credentials": self._credentials.model_dump(exclude_defaults=True),
-                    "incarnations": dict(zip(incarnations, values[1:], strict=True)),
+                    "incarnations": dict(zip(incarnations, values[2:], strict=True)),
                 }
+                | ({"configs": [template.model_dump() for template in values[1]]} if values[1] else {})
             )
 
-        return Output.secret(Output.all(self._identity, *incarnations.values()).apply(text))
+        return Output.secret(Output.all(self._identity, self._configs, *incarnations.values()).apply(text))
 
     def intent(self) -> Resource:
         """Records the run, and is the one place where a diff shows the Plan."""

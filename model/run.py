@@ -1,13 +1,14 @@
 """What one `pulumi up` sets out to do, and what each of its steps is handed."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import date
 from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, PrivateAttr
 
 from kubewright.model.identity import Authority, Identity
 from kubewright.model.plan import Frozen, Node, Plan
+from kubewright.model.templates import Source, Template
 
 
 class Run(Frozen):
@@ -51,10 +52,23 @@ class Job(Frozen):
     identity: Identity
     credentials: Credentials = Credentials()
     incarnations: dict[str, str] = {}  # by node; a new one makes the later steps run again
+    configs: tuple[Template, ...] = ()  # the machine config component's output. Runs of 0.1.0 have none
+    _configured: Plan = PrivateAttr()  # what `configs` are for, also in a copy that has another Plan
+
+    def model_post_init(self, _context: Any) -> None:
+        self._configured = self.plan
 
     @property
     def plan(self) -> Plan:
         return self.run.plan
+
+    def source(self, node: Node, derive: Callable[[Plan, Node], Source]) -> Source:
+        """Derived as the component would, where the run holds none: for an old record of a node, or another Plan."""
+        template = next((each for each in self.configs if node.name in each.nodes), None)
+        aside = self._configured.model_copy(update={"nodes": self.plan.nodes, "rollout": self.plan.rollout})
+        if template and self._configured.node(node.name) == node and aside == self.plan:
+            return template.of(node)
+        return derive(self.plan, node)
 
 
 class Watch(Frozen):

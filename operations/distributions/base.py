@@ -36,6 +36,10 @@ class Distribution(ABC):
         """What is wrong with the Plan or the tools, as far as that shows before a run; members may be asked."""
         return []
 
+    @abstractmethod
+    def show(self, node: Node, secrets: bool) -> str:
+        """The node's machine config as YAML documents. Without `secrets`, placeholders stand for the identity's."""
+
     def etcd(self, addresses: Sequence[str]) -> Etcd:
         """The way to etcd on the control planes at these addresses."""
         return Etcd(self.job.identity.etcd, addresses)

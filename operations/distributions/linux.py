@@ -2,6 +2,9 @@
 
 from collections.abc import Iterable, Mapping
 
+import yaml
+
+from kubewright.model import cloud_init, placeholders
 from kubewright.model.errors import NodeError
 from kubewright.model.plan import Node
 from kubewright.model.run import Job
@@ -22,6 +25,11 @@ class Linux(Distribution):
         super().__init__(job)
         self.ssh = Ssh(job.identity)
         self.timeout = self.plan.rollout.timeout
+
+    def show(self, node: Node, secrets: bool) -> str:
+        if secrets:
+            return cloud_init.user_data(self.plan, node, self.job.identity)
+        return "#cloud-config\n" + yaml.safe_dump(placeholders.cloud_config(self.plan, node))
 
     def presence(self, node: Node, script: str) -> Presence:
         """Once the machine has booted, `script` prints blank, partial or member; anything else means "ask again"."""

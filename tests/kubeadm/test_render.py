@@ -17,6 +17,7 @@ from kubewright.operations.distributions.kubeadm import (
     vip,
 )
 from kubewright.operations.distributions.kubeadm.host import Host
+from kubewright.operations.distributions.kubeadm.machine_config import source
 from kubewright.tools import node_image
 from tests.kubeadm import jobs
 
@@ -54,11 +55,11 @@ def test_kubeadm_accepts_every_document(name, tmp_path):
     discovery = tmp_path / "discovery.conf"
     discovery.write_text(documents.discovery(plan, jobs.identity(), "abcdef.0123456789abcdef"))
     texts = [
-        documents.init(plan, first, "3.5.16-0", restoring=True),
-        documents.certificates(plan, first),
-        documents.join(plan, first),
-        documents.join(plan, worker),
-        documents.upgrade(plan, first),
+        documents.init(source(plan, first), "3.5.16-0", restoring=True),
+        documents.certificates(source(plan, first)),
+        documents.join(source(plan, first)),
+        documents.join(source(plan, worker)),
+        documents.upgrade(source(plan, first)),
     ]
     for text in texts:
         (tmp_path / "config.yaml").write_text(text.replace(documents.layout.DISCOVERY, str(discovery)))
@@ -68,7 +69,7 @@ def test_kubeadm_accepts_every_document(name, tmp_path):
 def test_the_clusters_own_configuration_names_no_node():
     plan = jobs.plan(network=jobs.DUAL_STACK)
     first = plan.nodes[0]
-    kept = yaml.safe_dump(of_kind(documents.init(plan, first, ""), "ClusterConfiguration"))
+    kept = yaml.safe_dump(of_kind(documents.init(source(plan, first), ""), "ClusterConfiguration"))
     assert "192.0.2.10:6443" in kept
     assert not [text for text in (first.name, first.address, first.address6) if text in kept]
 
@@ -81,7 +82,7 @@ def test_nodes_use_the_vip_and_the_certificate_also_covers_the_name():
 
 def test_cilium_replaces_kube_proxy():
     plan = jobs.plan(network={"cni": "cilium"})
-    text = documents.init(plan, plan.nodes[0], "")
+    text = documents.init(source(plan, plan.nodes[0]), "")
     assert of_kind(text, "ClusterConfiguration")["proxy"] == {"disabled": True}
     assert of_kind(text, "KubeProxyConfiguration") is None
 
@@ -89,7 +90,10 @@ def test_cilium_replaces_kube_proxy():
 def test_a_worker_is_sent_no_key():
     plan, identity = jobs.plan(), jobs.identity()
     secrets = [identity.kubernetes.key, identity.etcd.key, identity.service_account_key, "secretbox"]
-    worker, control = (membership.join_cluster(plan, node, identity, "t") for node in (plan.nodes[-1], plan.nodes[1]))
+    worker, control = (
+        membership.join_cluster(plan, node, source(plan, node), identity, "t")
+        for node in (plan.nodes[-1], plan.nodes[1])
+    )
     assert [secret in control for secret in secrets] == [True] * 4
     assert [secret in worker for secret in secrets] == [False] * 4
 
@@ -102,7 +106,7 @@ def test_the_kubelet_registers_with_what_it_may():
     changes = {"labels": allowed | forbidden, "taints": (taint,), "provider_id": "proxmox://lab/101"}
     node = plan.nodes[-1].model_copy(update=changes)
     assert kubelet.own_labels(node) == allowed
-    config = yaml.safe_load(kubelet.drop_in(plan, node, host()))
+    config = yaml.safe_load(kubelet.drop_in(source(plan, node), host()))
     assert config["registerWithTaints"] == [{"key": "gpu", "value": "yes", "effect": "NoSchedule"}]
     assert config["providerID"] == "proxmox://lab/101"
 
@@ -117,7 +121,7 @@ def test_the_kubelet_registers_with_what_it_may():
 )
 def test_pods_never_get_a_loopback_resolver(resolver, resolved, chosen):
     plan = jobs.plan()
-    config = kubelet.drop_in(plan, plan.nodes[0], host(resolver=resolver, resolved=resolved))
+    config = kubelet.drop_in(source(plan, plan.nodes[0]), host(resolver=resolver, resolved=resolved))
     assert yaml.safe_load(config)["resolvConf"] == chosen
 
 

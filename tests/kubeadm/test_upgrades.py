@@ -51,7 +51,9 @@ def test_a_node_that_was_held_too_long_cannot_skip_a_minor():
 def issued(tmp_path_factory):
     """A control plane's answers, with certificates from the real kubeadm."""
     folder = tmp_path_factory.mktemp("pki")
-    config = documents.certificates(PLAN, CONTROL).replace("clusterName:", f"certificatesDir: {folder}\nclusterName:")
+    config = documents.certificates(documents.source(PLAN, CONTROL)).replace(
+        "clusterName:", f"certificatesDir: {folder}\nclusterName:"
+    )
     (folder / "config.yaml").write_text(config)
     command = [node_image.binary("kubeadm", jobs.VERSION), "init", "phase", "certs", "all"]
     subprocess.run([*command, "--config", folder / "config.yaml"], check=True, capture_output=True)

@@ -36,7 +36,7 @@ DUAL_STACK = {
 
 def config_of(name, edits=None, who=None):
     made = job(edits, who=who)
-    rendered = render(made.plan, made.plan.node(name), made.identity)
+    rendered = render(made, made.plan.node(name))
     rendered.validate()
     return Config(rendered.text)
 
@@ -61,7 +61,7 @@ def test_every_node_of_an_example_passes_strict_validation(stack):
     config = sections(stack)
     made = job({} if config["cluster"]["distribution"] == "talos" else AS_TALOS, config)
     for node in made.plan.nodes:
-        rendered = render(made.plan, node, made.identity)
+        rendered = render(made, node)
         rendered.validate()
         assert Config(rendered.text).hostname == node.name
     assert [finding for finding in Talos(made).findings() if finding.blocking] == []

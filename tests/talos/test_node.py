@@ -29,7 +29,7 @@ def rack(lab, tmp_path_factory):
         rack.power_on(WORKER)
         rack.await_presence(CONTROL, Presence.BLANK)
         talos, node = rack.plan(CONTROL)
-        api(node).give_first_config(render(talos.plan, node, identity()).text)
+        api(node).give_first_config(render(talos.job, node).text)
         yield rack
 
 
@@ -112,13 +112,13 @@ def test_a_change_that_needs_a_reboot_waits_for_upgrade_and_shows_no_value(rack,
     talos.upgrade(node)
     assert (talos.pending(node), worker()) == (Pending(), ["reboot"])
     with pytest.raises(KubewrightError, match="immediate mode") as refusal:
-        api(node).apply(render(rack.plan(WORKER)[0].plan, rack.plan(WORKER)[1], identity()).text, "no-reboot")
+        api(node).apply(render(rack.plan(WORKER)[0].job, rack.plan(WORKER)[1]).text, "no-reboot")
     assert "hunter2" not in str(refusal.value)
 
 
 def test_a_config_that_a_killed_run_staged_is_dropped_when_the_edit_is_reverted(rack, worker):
     edited, node = rack.plan(WORKER, {"pools.work.talos.patches": [{"machine": {"env": {"A": "b"}}}]})
-    api(node).apply(render(edited.plan, node, identity()).text, "staged")
+    api(node).apply(render(edited.job, node).text, "staged")
     talos, node = rack.plan(WORKER)
     assert "staged" in talos.pending(node).live[0]
     talos.update(node)

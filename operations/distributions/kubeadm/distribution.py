@@ -9,6 +9,7 @@ from typing import IO
 from kubewright.model.errors import KubewrightError, NodeError
 from kubewright.model.plan import Node
 from kubewright.model.run import Job
+from kubewright.model.templates import Source
 from kubewright.operations.clients.kube import Kube
 from kubewright.operations.clients.ssh import Unreachable
 from kubewright.operations.distributions import linux_settings
@@ -21,6 +22,7 @@ from kubewright.operations.distributions.kubeadm import (
     host,
     kubelet,
     layout,
+    machine_config,
     membership,
     restoring,
     software,
@@ -51,6 +53,9 @@ class Kubeadm(Linux):
     def findings(self) -> list[Finding]:
         return foresight.findings(self)
 
+    def show(self, node: Node, secrets: bool) -> str:
+        return f"{machine_config.show(self._source(node))}---\n{super().show(node, secrets)}"
+
     def check_successor(self, node: Node, predecessor: Node) -> None:
         foresight.check_successor(self, node, predecessor, self._others(predecessor))
 
@@ -68,9 +73,8 @@ class Kubeadm(Linux):
         if snapshot:
             with snapshot.open("rb") as file:
                 restore = restoring.restore(self.plan, node, self._stage(node, found, file))
-        self._kubeadm(
-            node, "kubeadm init", membership.init(self.plan, node, self.job.identity, found.etcd_tag, restore)
-        )
+        script = membership.init(self.plan, node, self._source(node), self.job.identity, found.etcd_tag, restore)
+        self._kubeadm(node, "kubeadm init", script)
 
     def rehearse_restore(self, node: Node, snapshot: bytes) -> None:
         """Unpack the snapshot on a control plane as `bootstrap` would, and throw the result away."""
@@ -81,10 +85,13 @@ class Kubeadm(Linux):
         if self._provision(node) is None:
             return
         with cluster.join_token(Kube(self.job.identity.kubernetes, [via.address]), node, self.timeout) as token:
-            self._kubeadm(node, "kubeadm join", membership.join_cluster(self.plan, node, self.job.identity, token))
+            script = membership.join_cluster(self.plan, node, self._source(node), self.job.identity, token)
+            self._kubeadm(node, "kubeadm join", script)
 
     def register(self, node: Node) -> None:
-        script = lines(kubelet.configure(self.plan, node, self._inspect(node)), "systemctl restart kubelet")
+        script = lines(
+            kubelet.configure(self.plan, self._source(node), self._inspect(node)), "systemctl restart kubelet"
+        )
         self.work(node, "registration", script)
         self._await_kubelet(node, None)
         cluster.mark(self._kube, node)
@@ -115,7 +122,7 @@ class Kubeadm(Linux):
         answers = self.ask(node, upgrades.QUESTIONS, await_lock(self.timeout))
         due = upgrades.due(self.plan, node, answers, self.job.run.renew_before)
         if due.renewal:  # first, because an upgrade needs valid certificates
-            self._kubeadm(node, "certificate renewal", upgrades.renew(self.plan, node))
+            self._kubeadm(node, "certificate renewal", upgrades.renew(self.plan, node, self._source(node)))
         if due.upgrade:
             self._download(node)
             found = self._inspect(node)
@@ -124,7 +131,7 @@ class Kubeadm(Linux):
                 self.work(node, "limiting open files", software.CATCH_UP)
             version = node.kubernetes_version or ""
             first = node.is_control_plane and cluster.begin_upgrade(self._kube, version, found.etcd_tag)
-            self._kubeadm(node, "kubeadm upgrade", upgrades.upgrade(self.plan, node, found, first))
+            self._kubeadm(node, "kubeadm upgrade", upgrades.upgrade(self.plan, node, self._source(node), found, first))
             self._await_kubelet(node, version)
 
     def ailment(self, node: Node) -> str:
@@ -164,6 +171,9 @@ class Kubeadm(Linux):
         run = self.job.run
         nodes = [node for node in (*self.plan.nodes, *run.departing) if node.is_control_plane]
         return sorted(nodes, key=lambda node: node.name in run.creating)
+
+    def _source(self, node: Node) -> Source:
+        return self.job.source(node, machine_config.source)
 
     def _others(self, node: Node) -> list[Node]:
         return [other for other in self._control_planes if other.address != node.address]
@@ -207,7 +217,7 @@ class Kubeadm(Linux):
             # A data disk may now cover containerd's folder.
             "systemctl restart containerd" if not self.plan.docker and any(d.mount for d in node.disks) else "",
             software.link(node, found),
-            kubelet.configure(self.plan, node, found),
+            kubelet.configure(self.plan, self._source(node), found),
             software.import_images(node),
         )
         self.work(node, "provisioning", script)
@@ -224,7 +234,7 @@ class Kubeadm(Linux):
 
     def _stage(self, node: Node, found: Host, snapshot: IO[bytes]) -> str:
         """Upload a snapshot. Returns the etcd image that is to serve it."""
-        image = self.ssh.run(node, "restore", restoring.etcd_image(self.plan, node, found)).out.strip()
+        image = self.ssh.run(node, "restore", restoring.etcd_image(node, self._source(node), found)).out.strip()
         self.ssh.upload(node, "restore", snapshot, layout.SNAPSHOT, self.timeout)
         return image
 

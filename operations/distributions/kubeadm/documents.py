@@ -1,6 +1,7 @@
 """kubeadm's configuration files and a control plane's keys, rendered from the Plan."""
 
 import base64
+from copy import deepcopy
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -9,6 +10,7 @@ from cryptography.hazmat.primitives import serialization
 
 from kubewright.model.identity import Identity
 from kubewright.model.plan import API_PORT, Node, Plan
+from kubewright.model.templates import Source
 from kubewright.operations.distributions.kubeadm import layout
 
 Document = dict[str, Any]
@@ -45,36 +47,50 @@ def api_names(plan: Plan, node: Node) -> list[str]:
     return list(dict.fromkeys(name for name in names if name))
 
 
-def init(plan: Plan, node: Node, etcd_tag: str, restoring: bool = False) -> str:
-    own = _init(plan, node, restoring)
-    return _dump(own, _cluster(plan, node, etcd_tag), _kubelet(), *([_proxy(plan)] if plan.has_kube_proxy else []))
-
-
-def certificates(plan: Plan, node: Node) -> str:
-    """For issuing one control plane's certificates. Its names stay out of the configuration that the cluster keeps."""
-    cluster = _cluster(plan, node, "")
-    cluster["apiServer"]["certSANs"] = api_names(plan, node)
-    cluster["etcd"]["local"]["serverCertSANs"] = addresses(plan, node)
-    return _dump(_init(plan, node, restoring=False), cluster)
-
-
-def join(plan: Plan, node: Node) -> str:
-    document = _kind("JoinConfiguration") | {
+def source(plan: Plan, node: Node) -> Source:
+    """What the functions below finish, with that which only the machine or the moment can tell."""
+    joining = _kind("JoinConfiguration") | {
         "discovery": {"file": {"kubeConfigPath": layout.DISCOVERY}},
-        "nodeRegistration": _registration(plan, node, restoring=False),
+        "nodeRegistration": _registration(plan, node),
         "timeouts": _timeouts(plan),
     }
-    if node.is_control_plane:
-        document["controlPlane"] = {"localAPIEndpoint": _local_endpoint(plan, node)}
-    return _dump(document)
-
-
-def upgrade(plan: Plan, node: Node) -> str:
     # Add-ons follow once every node has the new version's images.
     common = {"ignorePreflightErrors": [*_skipped(plan), *SKIPPED_IN_UPGRADE], "skipPhases": ["addon"]}
     # Forced, or kubeadm refuses to resume while API servers differ in version.
     first = {"kubernetesVersion": f"v{node.kubernetes_version}", "forceUpgrade": True}
-    return _dump(_kind("UpgradeConfiguration") | {"apply": common | first, "node": common, "timeouts": _timeouts(plan)})
+    upgrading = _kind("UpgradeConfiguration") | {"apply": first, "node": common, "timeouts": _timeouts(plan)}
+    found: Source = {"join": joining, "upgrade": upgrading}
+    if node.is_control_plane:
+        joining["controlPlane"] = {"localAPIEndpoint": _local_endpoint(plan, node)}
+        proxy = [_proxy(plan)] if plan.has_kube_proxy else []
+        found["init"] = [_init(plan, node), _cluster(plan, node), _kubelet(), *proxy]
+        found["certificates"] = {"apiServer": api_names(plan, node), "etcd": addresses(plan, node)}
+    return found
+
+
+def init(given: Source, etcd_tag: str, restoring: bool = False) -> str:
+    own, cluster, *others = deepcopy(given["init"])
+    own["nodeRegistration"]["ignorePreflightErrors"] += list(SKIPPED_IN_RESTORE) if restoring else []
+    cluster["etcd"]["local"] |= {"imageTag": etcd_tag} if etcd_tag else {}
+    return _dump(own, cluster, *others)
+
+
+def certificates(given: Source) -> str:
+    """For issuing one control plane's certificates. Its names stay out of the configuration that the cluster keeps."""
+    own, cluster, *_ = deepcopy(given["init"])
+    cluster["apiServer"]["certSANs"] = given["certificates"]["apiServer"]
+    cluster["etcd"]["local"]["serverCertSANs"] = given["certificates"]["etcd"]
+    return _dump(own, cluster)
+
+
+def join(given: Source) -> str:
+    return _dump(given["join"])
+
+
+def upgrade(given: Source) -> str:
+    """The first control plane does all that any node does, and more."""
+    document = given["upgrade"]
+    return _dump(document | {"apply": document["node"] | document["apply"]})
 
 
 def discovery(plan: Plan, identity: Identity, token: str) -> str:
@@ -115,16 +131,16 @@ def control_plane_keys(identity: Identity) -> dict[str, str]:
     return files
 
 
-def _init(plan: Plan, node: Node, restoring: bool) -> Document:
+def _init(plan: Plan, node: Node) -> Document:
     return _kind("InitConfiguration") | {
         "bootstrapTokens": [{"ttl": "1s"}],  # kubeadm insists on making one; each join gets its own
         "localAPIEndpoint": _local_endpoint(plan, node),
-        "nodeRegistration": _registration(plan, node, restoring),
+        "nodeRegistration": _registration(plan, node),
         "timeouts": _timeouts(plan),
     }
 
 
-def _cluster(plan: Plan, node: Node, etcd_tag: str) -> Document:
+def _cluster(plan: Plan, node: Node) -> Document:
     network = plan.network
     masks = {
         "node-cidr-mask-size-ipv6" if ":" in pods else "node-cidr-mask-size-ipv4": str(
@@ -132,7 +148,7 @@ def _cluster(plan: Plan, node: Node, etcd_tag: str) -> Document:
         )
         for pods in network.pods
     }
-    etcd: Document = {"imageTag": etcd_tag} if etcd_tag else {}
+    etcd: Document = {}
     if ":" in network.services[0]:  # etcd would listen on IPv6 alone, and the steps come by IPv4
         etcd["extraArgs"] = _arguments({"listen-client-urls": "https://0.0.0.0:2379"})
     api_server = {
@@ -165,12 +181,12 @@ def _proxy(plan: Plan) -> Document:
     return document
 
 
-def _registration(plan: Plan, node: Node, restoring: bool) -> Document:
+def _registration(plan: Plan, node: Node) -> Document:
     return {
         "name": node.name,
         "criSocket": layout.CRI_SOCKET,
         "taints": [],  # the kubelet registers with the Plan's; without this, kubeadm would add its own
-        "ignorePreflightErrors": [*_skipped(plan), *(SKIPPED_IN_RESTORE if restoring else ())],
+        "ignorePreflightErrors": _skipped(plan),
     }
 
 

@@ -5,6 +5,7 @@ from typing import Any
 import yaml
 
 from kubewright.model.plan import Node, Plan
+from kubewright.model.templates import Source
 from kubewright.operations.distributions.kubeadm import layout
 from kubewright.operations.distributions.kubeadm.documents import addresses
 from kubewright.operations.distributions.kubeadm.host import Host
@@ -50,21 +51,31 @@ def own_labels(node: Node) -> dict[str, str]:
     return {key: value for key, value in labels if key in _TOPOLOGY or under(key, _OPEN) or not under(key, _RESERVED)}
 
 
-def drop_in(plan: Plan, node: Node, found: Host) -> str:
+def source(plan: Plan, node: Node) -> Source:
+    flags = {"node-ip": ",".join(addresses(plan, node)), "hostname-override": node.name}
+    if labels := own_labels(node):
+        flags["node-labels"] = ",".join(f"{key}={value}" for key, value in labels.items())
     config: dict[str, Any] = {
         "apiVersion": "kubelet.config.k8s.io/v1beta1",
         "kind": "KubeletConfiguration",
-        "cgroupDriver": found.cgroup_driver,
-        "resolvConf": found.resolv_conf or _OWN_RESOLVER,
         "registerWithTaints": [taint.model_dump() for taint in node.taints],
     }
     if node.provider_id:
         config["providerID"] = node.provider_id
-    if found.has_images:  # there may be no registry to get a collected image back from
-        config["imageGCHighThresholdPercent"] = 100
     if plan.docker:  # the swap, the disk and the cgroup version are the host's
         disks = ("nodefs.available", "nodefs.inodesFree", "imagefs.available", "imagefs.inodesFree")
         config |= {"failSwapOn": False, "failCgroupV1": False, "evictionHard": dict.fromkeys(disks, "0%")}
+    return {"kubelet flags": flags, "kubelet": config}
+
+
+def flags(given: Source) -> str:
+    return " ".join(f"--{flag}={value}" for flag, value in given["kubelet flags"].items())
+
+
+def drop_in(given: Source, found: Host) -> str:
+    config = given["kubelet"] | {"cgroupDriver": found.cgroup_driver, "resolvConf": found.resolv_conf or _OWN_RESOLVER}
+    if found.has_images:  # there may be no registry to get a collected image back from
+        config["imageGCHighThresholdPercent"] = 100
     return yaml.safe_dump(config)
 
 
@@ -86,15 +97,12 @@ def kernel(plan: Plan) -> str:
     return lines(*parts) + "\n"
 
 
-def configure(plan: Plan, node: Node, found: Host) -> str:
+def configure(plan: Plan, given: Source, found: Host) -> str:
     """Takes effect at the kubelet's next start."""
-    flags = [f"--node-ip={','.join(addresses(plan, node))}", f"--hostname-override={node.name}"]
-    if labels := own_labels(node):
-        flags.append("--node-labels=" + ",".join(f"{key}={value}" for key, value in labels.items()))
     servers = "".join(f"nameserver {server}\n" for server in plan.network.dns or [plan.network.gateway])
     return lines(
-        write(f"{_FOLDER}/flags.env", f'NODE_ARGS="{" ".join(flags)}"\n'),
-        write(f"{_FOLDER}/config.d/50-node.conf", drop_in(plan, node, found)),
+        write(f"{_FOLDER}/flags.env", f'NODE_ARGS="{flags(given)}"\n'),
+        write(f"{_FOLDER}/config.d/50-node.conf", drop_in(given, found)),
         write(f"{_FOLDER}/kernel.sh", kernel(plan)),
         "" if found.resolv_conf else write(_OWN_RESOLVER, servers),
         write(f"{UNITS}/kubelet.service", _UNIT),

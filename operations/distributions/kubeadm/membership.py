@@ -2,6 +2,7 @@
 
 from kubewright.model.identity import Identity
 from kubewright.model.plan import Node, Plan
+from kubewright.model.templates import Source
 from kubewright.operations.distributions import linux_settings
 from kubewright.operations.distributions.kubeadm import bridge, documents, vip
 from kubewright.operations.distributions.kubeadm.layout import (
@@ -41,7 +42,7 @@ rm {INCOMPLETE}
 sync {STATE}"""
 
 
-def init(plan: Plan, node: Node, identity: Identity, etcd_tag: str, restore: str = "") -> str:
+def init(plan: Plan, node: Node, given: Source, identity: Identity, etcd_tag: str, restore: str = "") -> str:
     """`restore` is a script that puts a snapshot's data in place."""
     config = f"{CONFIGS}/init.yaml"
     return lines(
@@ -50,8 +51,8 @@ def init(plan: Plan, node: Node, identity: Identity, etcd_tag: str, restore: str
         _BEGIN,
         f"touch {vip.FOUNDING}\ntrap 'rm -f {vip.FOUNDING}' EXIT",
         _hold_vip(plan, node),
-        _certificates(plan, node, identity),
-        write(config, documents.init(plan, node, etcd_tag, restoring=bool(restore))),
+        _certificates(given, identity),
+        write(config, documents.init(given, etcd_tag, restoring=bool(restore))),
         f"kubeadm init phase preflight --config {config}" if restore else "",  # pulls the images
         restore,
         f"kubeadm init --config {config} --skip-token-print --skip-phases show-join-command",
@@ -59,16 +60,16 @@ def init(plan: Plan, node: Node, identity: Identity, etcd_tag: str, restore: str
     )
 
 
-def join_cluster(plan: Plan, node: Node, identity: Identity, token: str) -> str:
+def join_cluster(plan: Plan, node: Node, given: Source, identity: Identity, token: str) -> str:
     config = f"{CONFIGS}/join.yaml"
     return lines(
         UNLESS_MEMBER,
         USE_BINARIES,
         _BEGIN,
-        _certificates(plan, node, identity) if node.is_control_plane else "",
+        _certificates(given, identity) if node.is_control_plane else "",
         f"trap 'rm -f {DISCOVERY}' EXIT",
         write(DISCOVERY, documents.discovery(plan, identity, token), "600"),
-        write(config, documents.join(plan, node)),
+        write(config, documents.join(given)),
         f"kubeadm join --config {config}",
         _hold_vip(plan, node),
         _FINISH,
@@ -99,11 +100,11 @@ def _hold_vip(plan: Plan, node: Node) -> str:
     return linux_settings.apply(vip.settings(plan, node), patient=False)
 
 
-def _certificates(plan: Plan, node: Node, identity: Identity) -> str:
+def _certificates(given: Source, identity: Identity) -> str:
     keys = documents.control_plane_keys(identity)
     return lines(
         *(write(path, text, "644" if path.endswith((".crt", ".pub")) else "600") for path, text in keys.items()),
-        write(CERTIFICATES, documents.certificates(plan, node)),
+        write(CERTIFICATES, documents.certificates(given)),
         f"kubeadm init phase certs all --config {CERTIFICATES}",
         f"rmdir {ETCD}/lost+found 2>/dev/null || true",  # on a data disk; kubeadm wants the folder empty
     )

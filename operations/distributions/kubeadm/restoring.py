@@ -4,6 +4,7 @@ import re
 from shlex import join, quote
 
 from kubewright.model.plan import Node, Plan
+from kubewright.model.templates import Source
 from kubewright.operations.distributions.kubeadm import documents, host
 from kubewright.operations.distributions.kubeadm.host import Host
 from kubewright.operations.distributions.kubeadm.layout import BIN, ETCD, MIRRORS, RESTORE, SNAPSHOT
@@ -12,11 +13,11 @@ from kubewright.operations.distributions.linux_scripts import lines, write
 _FIRST_WITH_ETCDUTL = "3.6.5-0"
 
 
-def etcd_image(plan: Plan, node: Node, found: Host) -> str:
+def etcd_image(node: Node, given: Source, found: Host) -> str:
     """A script that prints the etcd image that kubeadm gives the node."""
     config = f"{RESTORE}/images.yaml"
     return lines(
-        write(config, documents.init(plan, node, found.etcd_tag)),
+        write(config, documents.init(given, found.etcd_tag)),
         f"PATH={quote(host.bundle(node))}/bin:{BIN}:$PATH",
         f"images=$(kubeadm config images list --config {config})",
         'echo "$images" | grep /etcd:',

@@ -10,6 +10,7 @@ from cryptography import x509
 
 from kubewright.model.errors import NodeError
 from kubewright.model.plan import Node, Plan
+from kubewright.model.templates import Source
 from kubewright.operations.distributions.kubeadm import documents, kubelet, software, vip
 from kubewright.operations.distributions.kubeadm.host import VERSION, Host
 from kubewright.operations.distributions.kubeadm.layout import BIN, CONFIGS, KUBERNETES, PKI, RENEWING, UPGRADING
@@ -83,18 +84,18 @@ def _renewal_due(plan: Plan, node: Node, answers: Mapping[str, str], renew_befor
     return f"certificates expire on {expiry}" if expiry < renew_before else None
 
 
-def upgrade(plan: Plan, node: Node, found: Host, first: bool) -> str:
+def upgrade(plan: Plan, node: Node, given: Source, found: Host, first: bool) -> str:
     """The kubelet goes last: it must never be newer than its API server."""
     return lines(
         USE_BINARIES,
         f"touch {UPGRADING}\nsync {STATE}",
         software.import_images(node),
         software.link(node, found, ("kubeadm",)),
-        write(_CONFIG, documents.upgrade(plan, node)),
+        write(_CONFIG, documents.upgrade(given)),
         f"rm -rf {KUBERNETES}/tmp/kubeadm-backup-*",  # each upgrade leaves a copy of etcd's data
         f"kubeadm upgrade {'apply' if first else 'node'} --config {_CONFIG}",
         software.link(node, found),
-        kubelet.configure(plan, node, found),
+        kubelet.configure(plan, given, found),
         "systemctl restart kubelet",
         f"rm {UPGRADING}",
     )
@@ -104,11 +105,11 @@ def upgrade_addons() -> str:
     return lines(USE_BINARIES, "kubeadm upgrade node phase addon all")
 
 
-def renew(plan: Plan, node: Node) -> str:
+def renew(plan: Plan, node: Node, given: Source) -> str:
     return lines(
         USE_BINARIES,
         f"touch {RENEWING}\nsync {STATE}",
-        write(CERTIFICATES, documents.certificates(plan, node)),
+        write(CERTIFICATES, documents.certificates(given)),
         f"""\
 # A renewal would keep the old names.
 rm -f {PKI}/apiserver.crt {PKI}/apiserver.key

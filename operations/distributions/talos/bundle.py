@@ -9,6 +9,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from kubewright.model.errors import KubewrightError
 from kubewright.model.identity import Authority, Identity
+from kubewright.model.placeholders import PLACEHOLDER
 from kubewright.operations.reporting.progress import hide
 
 _ALPHABET = string.ascii_lowercase + string.digits
@@ -41,6 +42,14 @@ def secrets_bundle(identity: Identity) -> dict[str, Any]:
         section, name = path.split(".")
         bundle.setdefault(section, {})[name] = secret
     return bundle
+
+
+def without_secrets(config: str, identity: Identity) -> str:
+    """talosctl takes only real keys, so the placeholders go in afterwards."""
+    pairs = secrets_bundle(identity)["certs"].values()
+    for secret in (*(text for pair in pairs for text in pair.values()), *_small_secrets(identity).values()):
+        config = config.replace(secret, PLACEHOLDER)
+    return config
 
 
 def _small_secrets(identity: Identity) -> dict[str, str]:

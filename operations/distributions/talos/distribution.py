@@ -15,6 +15,7 @@ from kubewright.operations.clients.kube import Kube
 from kubewright.operations.distributions.base import Distribution, Presence
 from kubewright.operations.distributions.talos import changes, factory, health, manifests, preflight, vip
 from kubewright.operations.distributions.talos.api import Api, talosconfig
+from kubewright.operations.distributions.talos.bundle import without_secrets
 from kubewright.operations.distributions.talos.drift import Drift, inspect, installer_reasons
 from kubewright.operations.distributions.talos.etcd import TalosEtcd
 from kubewright.operations.distributions.talos.machine_config import MachineConfig, render, talos_of
@@ -33,6 +34,10 @@ class Talos(Distribution):
 
     def findings(self) -> list[Finding]:
         return preflight.findings(self.job)
+
+    def show(self, node: Node, secrets: bool) -> str:
+        text = render(self.job, node).text
+        return text if secrets else without_secrets(text, self.job.identity)
 
     def etcd(self, addresses: Sequence[str]) -> Etcd:
         return TalosEtcd(self._talosconfig, addresses)
@@ -157,7 +162,7 @@ class Talos(Distribution):
                 if title in active.sections:
                     return
                 # From the rendered config, because a user's patch may have changed or removed the document.
-                if document := render(self.plan, node, self.job.identity).sections.get(title):
+                if document := render(self.job, node).sections.get(title):
                     self._api(node).apply(active.plus(document).text, "no-reboot")
 
     def reset(self, node: Node) -> None:
@@ -244,7 +249,7 @@ class Talos(Distribution):
 
     def _configure(self, node: Node) -> None:
         """Give a node that is no member its config. It may have an older one, from a run that went no further."""
-        api, config = self._api(node), render(self.plan, node, self.job.identity)
+        api, config = self._api(node), render(self.job, node)
         self._await(node, "it to boot", Presence.BLANK, Presence.MEMBER)
         if api.maintenance_macs() is not None:
             api.give_first_config(config.text)

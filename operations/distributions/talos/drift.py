@@ -48,11 +48,11 @@ class Drift:
 def inspect(job: Job, node: Node, api: Api) -> Drift:
     configs = {name: MachineConfig(text) for name, text in api.get("machineconfig").items()}
     active = configs["v1alpha1"]
-    wanted = held = render(job.plan, node, job.identity)
+    wanted = held = render(job, node)
     restart = list(_kubernetes(node, active, wanted))
     installer = tuple(installer_reasons(node, api))
     if restart or installer:
-        held = render(job.plan, node, job.identity, versions_of=active)
+        held = render(job, node, versions_of=active)
     reboot = list(_unused_space(node, wanted, api.get("discoveredvolumes")))
 
     changed = active.differences(held)

@@ -11,6 +11,8 @@ import yaml
 from kubewright.model.errors import KubewrightError
 from kubewright.model.identity import Identity
 from kubewright.model.plan import Node, NodeTalos, Plan
+from kubewright.model.run import Job
+from kubewright.model.templates import Source
 from kubewright.operations.distributions.talos.bundle import secrets_bundle
 from kubewright.operations.distributions.talos.settings import Document, settings
 from kubewright.operations.distributions.talos.talosctl import File, as_yaml, talosctl
@@ -91,21 +93,34 @@ def _differences(ours: Document, theirs: Document) -> Iterator[str]:
             yield key
 
 
-def render(plan: Plan, node: Node, identity: Identity, versions_of: MachineConfig | None = None) -> MachineConfig:
+def source(plan: Plan, node: Node) -> Source:
+    """The arguments of `talosctl gen config`. Its flags and the settings come first, and the user's patches last."""
+    flags = {
+        "output-types": "controlplane" if node.is_control_plane else "worker",
+        "talos-version": f"v{DIALECT[0]}.{DIALECT[1]}",
+        "kubernetes-version": node.kubernetes_version or plan.kubernetes_version,
+        "install-image": talos_of(node).installer,
+        "install-disk": "/dev/vda",
+    }
+    base = {"name": plan.name, "endpoint": plan.endpoint or "", "flags": flags}
+    return {"talosctl gen config": base, "settings": settings(plan, node), "patches": list(talos_of(node).patches)}
+
+
+def render(job: Job, node: Node, versions_of: MachineConfig | None = None) -> MachineConfig:
+    return generate(job.source(node, source), node, job.identity, versions_of)
+
+
+def generate(given: Source, node: Node, identity: Identity, versions_of: MachineConfig | None = None) -> MachineConfig:
     """The same bytes each time. With `versions_of`, Kubernetes and the installer stay as that config has them."""
-    talos = talos_of(node)
-    patches = [as_yaml(*settings(plan, node)), *map(as_yaml, talos.patches)]
+    base, patches = given["talosctl gen config"], [as_yaml(*given["settings"]), *map(as_yaml, given["patches"])]
     if versions_of:
         paths = (*KUBERNETES_IMAGES, "machine.install.image")
         patches += [as_yaml(_nested(path, image)) for path in paths if (image := versions_of.at(path))]
     arguments: list[str | File] = [
-        *("gen", "config", plan.name, plan.endpoint or ""),
+        *("gen", "config", base["name"], base["endpoint"]),
         File(as_yaml(secrets_bundle(identity)), "--with-secrets="),
-        f"--output-types={'controlplane' if node.is_control_plane else 'worker'}",
-        f"--talos-version=v{DIALECT[0]}.{DIALECT[1]}",
-        f"--kubernetes-version={node.kubernetes_version or plan.kubernetes_version}",
-        f"--install-image={talos.installer}",
-        *("--install-disk=/dev/vda", "--with-docs=false", "--with-examples=false", "--output=-"),
+        *(f"--{flag}={value}" for flag, value in base["flags"].items()),
+        *("--with-docs=false", "--with-examples=false", "--output=-"),
         # Not --config-patch: it patches both roles' configs, and fails to delete a key that only one of them has.
         *(File(patch, f"--config-patch-{node.role}=@") for patch in patches),
     ]

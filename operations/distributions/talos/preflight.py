@@ -49,7 +49,7 @@ def _mounts(node: Node) -> Iterator[Finding]:
 
 def _config(job: Job, node: Node) -> Iterator[Finding]:
     try:
-        render(job.plan, node, job.identity).validate()
+        render(job, node).validate()
     except Failure as failure:
         patches = f"correct cluster.talos.patches or pools.{node.pool}.talos.patches"
         fix = patches if talos_of(node).patches else "correct the setting that it names"

@@ -1,0 +1,43 @@
+"""Machine configs that may be shown: with a fixed word for each key, certificate and encrypted value."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import yaml
+
+from kubewright.model import cloud_init
+from kubewright.model.config.values import Sealed
+from kubewright.model.identity import Authority, Identity
+from kubewright.model.load import parse
+from kubewright.model.plan import Node, Plan
+
+PLACEHOLDER = "PLACEHOLDER0"  # valid base64, as Talos wants of a key
+_NONE = Authority(certificate=PLACEHOLDER, key=PLACEHOLDER)
+_NOBODY = Identity(kubernetes=_NONE, etcd=_NONE, front_proxy=_NONE, service_account_key=PLACEHOLDER, seed=PLACEHOLDER)
+
+
+def public_plan(config: Mapping[str, Any], stack: str, previous: Plan | None = None) -> Plan:
+    """The Plan of a config whose secrets are Sealed. No node is held, as its old record has secrets in clear."""
+    opened = {key: _opened(value, key) for key, value in config.items()}
+    for key, section in opened.items():
+        if key.endswith("rollout") and isinstance(section, dict):
+            section.pop("hold", None)
+    text = parse(opened, stack, previous).model_dump_json()
+    return Plan.model_validate_json(re.sub(r"\[secret [0-9a-f]{8}\]", PLACEHOLDER, text))
+
+
+def _opened(value: Any, key: str) -> Any:
+    """The planner reads the keys of these two, so one that is encrypted as a whole needs a stand-in."""
+    if isinstance(value, dict):
+        return {name: _opened(each, name) for name, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_opened(each, key) for each in value]
+    return {"patches": {"machine": {}}, "cloudInit": {}}.get(key, value) if isinstance(value, Sealed) else value
+
+
+def cloud_config(plan: Plan, node: Node) -> dict[str, Any]:
+    config: dict[str, Any] = yaml.safe_load(cloud_init.user_data(plan, node, _NOBODY))
+    config["ssh_keys"] = dict.fromkeys(config["ssh_keys"], PLACEHOLDER)
+    config["ssh_authorized_keys"][0] = PLACEHOLDER  # the steps' own
+    return config
