@@ -3,10 +3,14 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from pulumi import ResourceOptions
+
 from kubewright.components.identity import ClusterIdentity
+from kubewright.components.machines import backend_for
+from kubewright.components.machines.base import Backend
 from kubewright.model.history import History
 from kubewright.model.intent import Intent
-from kubewright.model.plan import Plan
+from kubewright.model.plan import Node, Plan
 from kubewright.model.run import Credentials
 
 
@@ -21,3 +25,30 @@ class ClusterContext:
     identity: ClusterIdentity
     credentials: Credentials
     secret_keys: Collection[str]  # the sections of the config that contain a secret
+
+    def backend(self, opts: ResourceOptions) -> Backend:
+        """Declares what the machines share."""
+        identity = self.identity
+        return backend_for(self.plan)(self.plan, identity.cluster_id, identity.identity, self.credentials, opts)
+
+    @property
+    def taken_out(self) -> list[Node]:
+        """The members whose machines are replaced once they have left."""
+        return [node for node in self.plan.nodes if node.name in self.intent.taken_out]
+
+    @property
+    def pools(self) -> dict[str, list[Node]]:
+        """All other nodes."""
+        pools: dict[str, list[Node]] = {node.pool: [] for node in self.plan.nodes}
+        for node in self.plan.nodes:
+            if node.name not in self.intent.taken_out:
+                pools[node.pool].append(node)
+        return pools
+
+    @property
+    def members(self) -> set[str]:
+        """The nodes of a running cluster whose machines the run expects to keep."""
+        if not self.history.established or self.plan.distribution == "none":
+            return set()
+        births = {name: machine.mark.birth for name, machine in self.history.machines.items()}
+        return {node.name for node in self.plan.nodes if births.get(node.name) == node.birth}

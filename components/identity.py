@@ -1,16 +1,27 @@
 """The authorities, keys and administrator certificates of one cluster."""
 
+import base64
 from typing import Any, NamedTuple
 
 import pulumi_tls as tls
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from pulumi import ComponentResource, Output, ResourceOptions
 
 from kubewright.model import client_configs
-from kubewright.model.identity import Authority, Identity, cluster_id
+from kubewright.model.identity import Authority, Identity, cluster_id, private_file
 from kubewright.model.plan import Plan
 from kubewright.model.supplied import Supplied
 
 _YEAR = 365 * 24
+_CHECK_NUMBERS = slice(98, 106)  # of an unencrypted Ed25519 key, in OpenSSH's PROTOCOL.key
+
+
+def steady_private_file(key: Ed25519PrivateKey) -> str:
+    """Without the two random numbers of OpenSSH's format, which would show as a change in every preview."""
+    begin, *lines, end = private_file(key).splitlines()
+    data = bytearray(base64.b64decode("".join(lines)))
+    data[_CHECK_NUMBERS] = bytes(8)
+    return f"{begin}\n{base64.encodebytes(data).decode()}{end}\n"
 
 
 class _Pair(NamedTuple):

@@ -1,17 +1,22 @@
 """What a stack's state says about earlier runs. This is the one place that reads it."""
 
 import json
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from pydantic import ValidationError
 
+from kubewright.model import client_configs
 from kubewright.model.errors import KubewrightError
 from kubewright.model.identity import Mark
 from kubewright.model.plan import Node, Plan
 from kubewright.model.run import Job, Run
 
+Resource = dict[str, Any]  # as `pulumi stack export --show-secrets` lists it
+CLUSTER, POOL = "kubewright:index:Cluster", "kubewright:index:VmPool"
 STEP_COMMAND = "exec kubewright step "
 INTENT_COMMAND = "cat >/dev/null"
 _SIGNATURE = "4dabf18193072939515e22adb298388d"  # Pulumi's key for a value that is not plain data
@@ -77,7 +82,7 @@ def verb_of(resource: Mapping[str, Any]) -> str | None:
 
 
 def read_history(resources: Iterable[Mapping[str, Any]]) -> History:
-    """`resources` are those of one cluster, as `pulumi stack export --show-secrets` lists them."""
+    """`resources` are those of one cluster."""
     steps: dict[str, str] = {}
     machines: dict[str, StoredMachine] = {}
     for resource in resources:
@@ -113,3 +118,60 @@ def read_history(resources: Iterable[Mapping[str, Any]]) -> History:
         machines=machines,
         verbs=frozenset(steps),
     )
+
+
+def own_resources(resources: Sequence[Resource], urn: str) -> list[Resource]:
+    """A component and all below it, but for a Cluster or lone VmPool that has it as its parent."""
+    others, urns = _roots(resources) - {urn}, {urn}
+    for each in resources:  # parents come first
+        if each.get("parent") in urns and each["urn"] not in others:
+            urns.add(each["urn"])
+    return [each for each in resources if each["urn"] in urns]
+
+
+def _roots(resources: Sequence[Resource]) -> set[str]:
+    with_a_plan = {each["parent"] for each in resources if verb_of(each) == "intent"}
+    return with_a_plan | {each["urn"] for each in resources if each["type"] == CLUSTER}
+
+
+@dataclass(frozen=True, repr=False)
+class StoredCluster:
+    """A Cluster, or a VmPool that is part of none. The default is that of an empty stack."""
+
+    urn: str = ""
+    resources: Sequence[Resource] = ()
+    alone: bool = True  # in its stack
+
+    @property
+    def name(self) -> str:
+        return self.urn.rpartition("::")[2]
+
+    def label(self, stack: str) -> str:
+        """What its files are named after."""
+        return stack if self.alone else f"{stack}-{re.sub(r'[^A-Za-z0-9_.-]', '-', self.name)}"
+
+    @cached_property
+    def history(self) -> History:
+        return read_history(self.resources)
+
+    def client_configs(self) -> dict[str, str]:
+        """Those of kubeconfig and talosconfig that it has. A user's own program need not export them."""
+        last, standing = self.history.intent, self.history.standing
+        if not (last and standing and self.history.machines):
+            return {}
+        plan, found = standing if standing.control_planes else last.plan, {}
+        for purpose, write in (("kubernetes", client_configs.kubeconfig), ("talos", client_configs.talosconfig)):
+            parts = {
+                key: plain(value)
+                for each in self.resources
+                if each["urn"].endswith(f"::{self.name}-{purpose}-admin") and not each.get("delete")
+                for key, value in (each.get("outputs") or {}).items()
+            }
+            if "certPem" in parts:
+                found[write.__name__] = write(plan, parts["caCertPem"], parts["certPem"], parts["privateKeyPem"])
+        return found
+
+
+def stored_clusters(resources: Sequence[Resource]) -> list[StoredCluster]:
+    roots = sorted(_roots(resources))
+    return [StoredCluster(urn, own_resources(resources, urn), len(roots) == 1) for urn in roots]

@@ -3,17 +3,13 @@
 import pulumi
 from pulumi.runtime import config as runtime_config
 
-from kubewright.model.errors import KubewrightError
 from kubewright.stacks.cluster import Cluster
 
 
 def main() -> None:
     # The SDK has no public way to list keys, and a misspelt one must not go unnoticed.
     config = runtime_config.get_config_env() | runtime_config.CONFIG.get()
-    try:
-        cluster = Cluster("cluster", config, [key for key in config if runtime_config.is_config_secret(key)])
-    except KubewrightError as error:
-        raise pulumi.RunError(str(error)) from None
+    cluster = Cluster("cluster", config, [key for key in config if runtime_config.is_config_secret(key)])
     outputs = {
         "kubeconfig": cluster.kubeconfig,
         "talosconfig": cluster.talosconfig,

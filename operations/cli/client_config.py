@@ -24,23 +24,25 @@ def command_for(kind: Kind, default: str) -> click.Command:
     @click.command(
         help=f"""Write the cluster's {kind}, with mode 0600.
 
-        FILE defaults to .kubewright/STACK.{kind}, which an activated shell then uses, or with --merge to
-        ${kind.upper()} or {default}. `-` prints it.
+        FILE defaults to .kubewright/STACK.{kind} (STACK-CLUSTER, among several), which an activated shell then uses,
+        or with --merge to ${kind.upper()} or {default}. `-` prints it.
         """
     )
     @click.argument("file", required=False, type=options.FILE)
     @options.stack
+    @options.cluster
     @click.option("--merge", is_flag=True, help="Keep the file's other contexts, and its current one.")
     @click.option("--force", is_flag=True, help="Replace what belongs to another cluster.")
-    def write(file: Path | None, stack: str | None, merge: bool, force: bool) -> None:
+    def write(file: Path | None, stack: str | None, cluster: str | None, merge: bool, force: bool) -> None:
         name = stack_state.selected(stack)
-        if not (text := stack_state.outputs(stack_state.export(name)).get(kind)):
+        stored = stack_state.cluster_in(stack_state.export(name), cluster)
+        if not (text := stored.client_configs().get(kind)):
             raise KubewrightError(f"the stack {name} has no {kind}; check cluster.distribution, and run `pulumi up`")
         if file == Path("-"):
             click.echo(text, nl=False)
             return
         if not (file or merge):
-            click.echo(f"Wrote {make_current(kind, text, name)}")
+            click.echo(f"Wrote {make_current(kind, text, stored.label(name))}")
             return
         path = file or _users_file(kind, default)
         install(kind, text, path, merge, force)

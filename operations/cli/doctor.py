@@ -9,9 +9,8 @@ import click
 
 from kubewright.model.config.stack import SECRET_KEYS
 from kubewright.model.errors import KubewrightError
-from kubewright.model.history import History
 from kubewright.operations.cli import options
-from kubewright.operations.inspection.doctor import examine
+from kubewright.operations.inspection.doctor import examine, examine_recorded
 from kubewright.operations.project import stack_state
 from kubewright.operations.project.stack_files import blaming, read_config
 from kubewright.operations.reporting.findings import Finding
@@ -20,22 +19,27 @@ from kubewright.operations.reporting.progress import redact
 
 @click.command()
 @options.stack
+@options.cluster
 @options.as_json
-def command(stack: str | None, as_json: bool) -> None:
+def command(stack: str | None, cluster: str | None, as_json: bool) -> None:
     """Check the tools, the stack file and the hypervisor before a change.
 
     Changes nothing. Exits 1 if `pulumi up` would be stopped.
     """
     name, unread = stack_state.selected(stack), []
     try:
-        settings, past = stack_state.config(name), stack_state.history(name)
+        settings, state = stack_state.config(name), stack_state.export(name)
     except KubewrightError as error:
         with blaming(file := Path(f"Pulumi.{name}.yaml")):
             # Without Pulumi a secret is only its cipher text.
             settings = {key: value for key, value in read_config(file).items() if key not in SECRET_KEYS}
-        past = History()
+        state = {}
         unread = [Finding(f"checked as a new cluster: {error}", f"run `kubewright setup --stack {name}`", False)]
-    report = examine(settings, name, past)
+    stored = stack_state.cluster_in(state, cluster)
+    if stored.history.intent and not stack_state.describes(settings, stored):
+        report = examine_recorded(stored.history)
+    else:
+        report = examine(settings, name, stored.history)
     findings = [Finding(redact(f.problem), redact(f.fix), f.blocking) for f in (*report.findings, *unread)]
     errors = sum(finding.blocking for finding in findings)
     if as_json:

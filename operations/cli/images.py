@@ -6,13 +6,14 @@ from pkgutil import resolve_name
 import click
 
 from kubewright.model.errors import KubewrightError
+from kubewright.model.history import stored_clusters
 from kubewright.model.load import parse
 from kubewright.model.plan import Plan
 from kubewright.model.run import Credentials
 from kubewright.operations.cli import options
 from kubewright.operations.clients.process import run
 from kubewright.operations.project.stack_files import blaming, name_for, read_config
-from kubewright.operations.project.stack_state import history
+from kubewright.operations.project.stack_state import cluster_in, export, resources
 
 _TOKEN = "kubewright:proxmoxToken"
 _UNUSED = {
@@ -29,16 +30,21 @@ def command() -> None:
 @command.command()
 @click.argument("file", required=False, type=click.Path(path_type=Path))
 @options.stack
+@options.cluster
 @click.option("--all", "everything", is_flag=True, help="Also delete the images that this stack names.")
 @click.option("--dry-run", is_flag=True, help="Only list them.")
 @click.option("--yes", "-y", is_flag=True, help="Do not ask.")
-def prune(file: Path | None, stack: str | None, everything: bool, dry_run: bool, yes: bool) -> None:
+def prune(
+    file: Path | None, stack: str | None, cluster: str | None, everything: bool, dry_run: bool, yes: bool
+) -> None:
     """Delete Kubewright's images that no machine needs and that this stack does not name.
 
     Give the stack FILE when the stack has been destroyed. Another stack downloads its image again when it next
     makes a machine; do not prune while one is making machines.
     """
-    plan, credentials = _from_file(file, stack) if file else _from_state(stack)
+    if file and cluster:
+        raise click.UsageError("give FILE or --cluster, not both")
+    plan, credentials = _from_file(file, stack) if file else _from_state(stack, cluster)
     if plan.backend not in _UNUSED:
         raise KubewrightError(f"{plan.backend} keeps its own images; see `docker image ls localhost/kubewright-node`")
     found = resolve_name(_UNUSED[plan.backend])(plan, credentials, everything)
@@ -55,10 +61,12 @@ def prune(file: Path | None, stack: str | None, everything: bool, dry_run: bool,
     click.echo(f"Deleted {len(found)}.")
 
 
-def _from_state(stack: str | None) -> tuple[Plan, Credentials]:
-    job = history(stack).job
-    if job:
-        return job.plan, job.credentials
+def _from_state(stack: str | None, cluster: str | None) -> tuple[Plan, Credentials]:
+    state = export(stack)
+    if job := cluster_in(state, cluster).history.job:
+        plans = [other.plan for each in stored_clusters(resources(state)) if (other := each.history.job)]
+        nodes = tuple(node for plan in plans if plan.backend == job.plan.backend for node in plan.nodes)
+        return job.plan.model_copy(update={"nodes": nodes}), job.credentials  # the others' images are named too
     if stack and (file := Path(f"Pulumi.{stack}.yaml")).exists():
         return _from_file(file, stack)
     raise KubewrightError("the stack has no cluster; give its file, as in `kubewright images prune Pulumi.lab.yaml`")

@@ -21,15 +21,20 @@ from kubewright.operations.project.stack_files import blaming, name_for, read_co
     "--from", "old_file", type=options.FILE, metavar="OLD_FILE", help="Compare with an earlier version of the file."
 )
 @click.option("--stack", "-s", metavar="NAME", help="Compare with what this stack's state says is running.")
+@options.cluster
 @options.as_json
 @click.option("--markdown", "as_markdown", is_flag=True, help="Print Markdown, for a pull request's comment.")
-def command(file: Path, old_file: Path | None, stack: str | None, as_json: bool, as_markdown: bool) -> None:
+def command(
+    file: Path, old_file: Path | None, stack: str | None, cluster: str | None, as_json: bool, as_markdown: bool
+) -> None:
     """Show a stack file's nodes, and what an edit would do to them.
 
     Changes nothing. Exits 1 if `pulumi up` would refuse the edit.
     """
     if old_file and stack:
         raise click.UsageError("give --from or --stack, not both")
+    if cluster and not stack:
+        raise click.UsageError("--cluster needs --stack")
     if as_json and as_markdown:
         raise click.UsageError("give --json or --markdown, not both")
     # Two versions of one file are one stack, whatever the copies are called.
@@ -40,7 +45,7 @@ def command(file: Path, old_file: Path | None, stack: str | None, as_json: bool,
     if stack:
         from kubewright.operations.project.stack_state import history  # slow to import
 
-        past = history(stack)
+        past = history(stack, cluster)
         old, established = past.standing, past.established
     elif old_file:
         with blaming(old_file):

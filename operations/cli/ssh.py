@@ -20,18 +20,21 @@ from kubewright.operations.project import stack_state
 @click.argument("node")
 @click.argument("remote", metavar="[COMMAND]...", nargs=-1, type=click.UNPROCESSED)
 @options.stack
-def command(node: str, remote: tuple[str, ...], stack: str | None) -> None:
+@options.cluster
+def command(node: str, remote: tuple[str, ...], stack: str | None, cluster: str | None) -> None:
     """Log in to a node as root, or run a command there.
 
     NODE is its name, with or without the cluster's.
     """
-    if remote[:1] in (("--stack",), ("-s",)) and len(remote) > 1:  # later options are the remote command's
-        stack, remote = remote[1], remote[2:]
-    elif remote and remote[0].startswith("--stack="):
-        stack, remote = remote[0].removeprefix("--stack="), remote[1:]
+    chosen = {"--stack": stack, "--cluster": cluster}
+    while remote:  # ours may follow the node; later options are the remote command's
+        option, joined, value = ("--stack" if remote[0] == "-s" else remote[0]).partition("=")
+        if option not in chosen or not (joined or remote[1:]):
+            break
+        chosen[option], remote = (value, remote[1:]) if joined else (remote[1], remote[2:])
     if not shutil.which("ssh"):
         raise KubewrightError("ssh is not on PATH; install OpenSSH's client")
-    job = stack_state.last_job(stack_state.history(stack))
+    job = stack_state.last_job(stack_state.history(chosen["--stack"], chosen["--cluster"]))
     if not (found := job.plan.node(node) or job.plan.node(f"{job.plan.name}-{node}")):
         raise KubewrightError(f"there is no node {node}; use one of {some([each.name for each in job.plan.nodes])}")
     for number in (signal.SIGHUP, signal.SIGTERM):  # or a closed terminal would leave the key behind

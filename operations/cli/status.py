@@ -5,7 +5,6 @@ import sys
 
 import click
 
-from kubewright.model.history import read_history
 from kubewright.model.report import table
 from kubewright.operations.cli import options
 from kubewright.operations.clients.https import Json
@@ -15,15 +14,16 @@ from kubewright.operations.project import stack_state
 
 @click.command()
 @options.stack
+@options.cluster
 @options.as_json
 @click.option("--strict", is_flag=True, help="Also exit 1 for drift.")
-def command(stack: str | None, as_json: bool, strict: bool) -> None:
+def command(stack: str | None, cluster: str | None, as_json: bool, strict: bool) -> None:
     """Show the nodes, etcd, add-ons and certificates, and drift from the Plan.
 
     Changes nothing. Exits 1 if the cluster is unhealthy.
     """
-    state = stack_state.export(stack)
-    report = Survey(read_history(stack_state.resources(state)), stack_state.outputs(state)).report()
+    stored = stack_state.cluster_in(stack_state.export(stack), cluster)
+    report = Survey(stored.history, stored.client_configs()).report()
     click.echo(json.dumps(report, indent=2) if as_json else _text(report))
     sys.exit(not report["healthy"] or (strict and bool(report["drift"])))
 

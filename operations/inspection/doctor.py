@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Any
 
+from kubewright.model.config.stack import StackConfig
 from kubewright.model.errors import ConfigError, KubewrightError
 from kubewright.model.history import History
 from kubewright.model.identity import Identity
@@ -14,7 +15,7 @@ from kubewright.model.intent import decide
 from kubewright.model.load import parse, warnings
 from kubewright.model.plan import Plan
 from kubewright.model.run import Credentials, Job
-from kubewright.model.supplied import read_supplied
+from kubewright.model.supplied import Supplied, read_supplied
 from kubewright.model.versions import order
 from kubewright.operations.clients.certificates import throwaway_authority
 from kubewright.operations.clients.process import run
@@ -75,10 +76,14 @@ def _finding(text: str, blocking: bool = True) -> Finding:
     return Finding(problem, fix or "see docs/troubleshooting.md", blocking)
 
 
-def _live_findings(plan: Plan, settings: Mapping[str, Any], past: History) -> Iterator[Finding]:
-    supplied = read_supplied(settings.get("kubewright:identity"))
+def _findings(
+    plan: Plan, past: History, credentials: Credentials, supplied: Supplied, digest: str | None
+) -> Iterator[Finding]:
+    # Proxmox reports a host that holds the quorum by itself, from where the VMs really are.
+    yield from (_finding(text, False) for text in warnings(plan) if not text.startswith("proxmox.hosts:"))
+    yield from _firewall_findings(plan)
     try:
-        intent = decide(plan, past, date.today(), supplied.digest)
+        intent = decide(plan, past, date.today(), digest)
     except ConfigError as error:
         yield from map(_finding, error.problems)
         intent = decide(plan, History(machines=past.machines), date.today())
@@ -90,7 +95,7 @@ def _live_findings(plan: Plan, settings: Mapping[str, Any], past: History) -> It
         identity = Identity.model_validate(authorities | {"service_account_key": spare.key, "seed": spare.key})
     # With nothing to do, the run is the last one, whose nodes have long since come and gone.
     coming = intent.run.settled(plan) if intent.run is past.intent else intent.run
-    live = Live(Job(run=coming, identity=identity, credentials=Credentials.from_config(settings)))
+    live = Live(Job(run=coming, identity=identity, credentials=credentials))
     creating = [node for node in plan.nodes if node.name in coming.creating]
     yield from live.distribution.findings()
     try:
@@ -100,14 +105,30 @@ def _live_findings(plan: Plan, settings: Mapping[str, Any], past: History) -> It
 
 
 def examine(settings: Mapping[str, Any], stack: str, past: History) -> Report:
-    plan, found = None, []
+    if not any(key.rpartition(":")[2] in StackConfig.known_keys() for key in settings):
+        problem = "neither the stack's config nor its state describes a cluster"
+        return _report(
+            None, [Finding(problem, "write the stack file, or check your own program with `pulumi preview`")]
+        )
+    plan = None
+    found: list[Finding] = []
     try:
         plan = parse(settings, stack, past.standing)
-        # Proxmox reports a host that holds the quorum by itself, from where the VMs really are.
-        found += [_finding(text, False) for text in warnings(plan) if not text.startswith("proxmox.hosts:")]
-        found += _firewall_findings(plan)
-        found += _live_findings(plan, settings, past)
+        supplied = read_supplied(settings.get("kubewright:identity"))
+        found += _findings(plan, past, Credentials.from_config(settings), supplied, supplied.digest)
     except ConfigError as error:
         found += map(_finding, error.problems)
+    return _report(plan, found)
+
+
+def examine_recorded(past: History) -> Report:
+    """For settings that only the user's own program has."""
+    assert past.intent
+    plan, credentials = past.intent.plan, past.job.credentials if past.job else Credentials()
+    note = Finding("checked as of the last `pulumi up`", "`pulumi preview` checks later edits to your program", False)
+    return _report(plan, [*_findings(plan, past, credentials, Supplied(), past.intent.supplied_identity), note])
+
+
+def _report(plan: Plan | None, found: list[Finding]) -> Report:
     tools = _tools(plan)
     return Report(tools, sorted([*_tool_findings(tools), *found], key=lambda finding: not finding.blocking))

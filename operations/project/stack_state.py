@@ -5,8 +5,9 @@ import subprocess
 from collections.abc import Mapping
 from typing import Any
 
+from kubewright.model.config.stack import NAMESPACE
 from kubewright.model.errors import KubewrightError
-from kubewright.model.history import History, plain, read_history
+from kubewright.model.history import History, StoredCluster, stored_clusters
 from kubewright.model.run import Job
 from kubewright.operations.clients.process import run
 
@@ -48,8 +49,32 @@ def resources(state: State) -> list[dict[str, Any]]:
     return list((state.get("deployment") or {}).get("resources") or [])
 
 
-def history(stack: str | None) -> History:
-    return read_history(resources(export(stack)))
+def cluster_in(state: State, name: str | None) -> StoredCluster:
+    """By the name of its component or else its own. No name means the only one."""
+    clusters = stored_clusters(resources(state))
+    if not clusters:
+        return StoredCluster(resources=resources(state))
+    fitting = [each for each in clusters if name in (None, each.name)]
+    fitting = fitting or [each for each in clusters if each.history.intent and each.history.intent.plan.name == name]
+    if len(fitting) == 1:
+        return fitting[0]
+    names = ", ".join(sorted(each.name for each in clusters))
+    if name:
+        raise KubewrightError(f"--cluster: {name} names {len(fitting) or 'none'} of the stack's; it has {names}")
+    raise KubewrightError(f"the stack has several clusters or pools ({names}); choose one with --cluster NAME")
+
+
+def history(stack: str | None, cluster: str | None = None) -> History:
+    return cluster_in(export(stack), cluster).history
+
+
+def describes(settings: Mapping[str, Any], cluster: StoredCluster) -> bool:
+    """Whether a stack's config is where the cluster comes from, and not the user's own program.
+
+    Of the sections that every cluster needs, a typing error may cost one, and a program may read one.
+    """
+    sections = sum(f"{NAMESPACE}:{section}" in settings for section in ("cluster", "network", "pools"))
+    return sections > 1 and (cluster.alone or cluster.name == "cluster")
 
 
 def config(stack: str | None) -> dict[str, Any]:
@@ -63,8 +88,3 @@ def last_job(past: History) -> Job:
     if not (past.job and past.machines and (standing := past.standing)):
         raise KubewrightError("the stack has no machines yet; run `pulumi up`, or name another stack with --stack")
     return past.job.model_copy(update={"run": past.job.run.settled(standing)})
-
-
-def outputs(state: State) -> dict[str, Any]:
-    stacks = (resource for resource in resources(state) if resource["type"] == "pulumi:pulumi:Stack")
-    return {name: plain(value) for stack in stacks for name, value in (stack.get("outputs") or {}).items()}

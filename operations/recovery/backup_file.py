@@ -14,10 +14,10 @@ from pathlib import Path
 from pyrage import DecryptError, passphrase
 
 from kubewright.model.errors import KubewrightError
-from kubewright.model.history import History, read_history
+from kubewright.model.history import History, StoredCluster
 from kubewright.model.run import Job
 from kubewright.operations.project.files import write_secret
-from kubewright.operations.project.stack_state import State, last_job, resources
+from kubewright.operations.project.stack_state import State, cluster_in, last_job, resources
 
 FORMAT = 1
 _AGE = b"age-encryption.org/v1\n"
@@ -29,10 +29,15 @@ class Backup:
     state: State  # holds the identity and the Plan
     stack_file: bytes | None
     snapshot: bytes | None  # None without Kubernetes
+    cluster: str | None = None  # whose snapshot that is, where the stack has several
 
     @cached_property
+    def stored(self) -> StoredCluster:
+        return cluster_in(self.state, self.cluster)
+
+    @property
     def history(self) -> History:
-        return read_history(resources(self.state))
+        return self.stored.history
 
     @property
     def job(self) -> Job:
@@ -80,7 +85,7 @@ def read_snapshot(path: Path) -> bytes:
 def write(backup: Backup, path: Path, secret: str) -> None:
     manifest = {"format": FORMAT, "taken": backup.taken.isoformat(), "project": backup.project, "stack": backup.stack}
     members = {
-        "manifest.json": json.dumps(manifest).encode(),
+        "manifest.json": json.dumps(manifest | ({"cluster": backup.cluster} if backup.cluster else {})).encode(),
         "state.json": json.dumps(backup.state).encode(),
         "stack.yaml": backup.stack_file,
         "etcd.db": backup.snapshot,
@@ -122,4 +127,4 @@ def read(path: Path, secret: str) -> Backup:
         taken, state = datetime.fromisoformat(manifest["taken"]), json.loads(members["state.json"])
     except (tarfile.TarError, KeyError, TypeError, ValueError):
         raise KubewrightError(f"{path}: is not a backup; give a file that `kubewright backup` wrote") from None
-    return Backup(taken, state, members.get("stack.yaml"), members.get("etcd.db"))
+    return Backup(taken, state, members.get("stack.yaml"), members.get("etcd.db"), manifest.get("cluster"))

@@ -3,15 +3,15 @@
 import json
 import os
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
 from kubewright.model.errors import ConfigError, KubewrightError
-from kubewright.model.history import History, read_history
+from kubewright.model.history import History, Resource, own_resources, read_history, stored_clusters
 from kubewright.model.load import parse
 from kubewright.model.plan import Node, Plan
-from kubewright.model.refusals import other_cluster
+from kubewright.model.restoring import misfits, other_minor
 from kubewright.model.run import Credentials, Job, Run
 from kubewright.model.supplied import read_supplied
 from kubewright.model.versions import minor
@@ -21,6 +21,7 @@ from kubewright.operations.distributions.base import Presence
 from kubewright.operations.distributions.kubeadm import Kubeadm
 from kubewright.operations.machines import hypervisor_for
 from kubewright.operations.machines.base import Hypervisor, Machine
+from kubewright.operations.machines.proxmox.api import TOKEN_VARIABLE
 from kubewright.operations.project import stack_state
 from kubewright.operations.project.stack_files import project_name
 from kubewright.operations.project.stack_state import State, pulumi, pulumi_aloud
@@ -33,9 +34,10 @@ from kubewright.operations.steps.snapshots import RESTORE_VARIABLE, save_snapsho
 _ONLY_IN_STATE = ("tls:", "pulumi:providers:")
 
 
-def take(stack: str | None, saved_snapshot: Path | None) -> Backup:
+def take(stack: str | None, saved_snapshot: Path | None, cluster: str | None = None) -> Backup:
     state = stack_state.export(stack)
-    past = read_history(stack_state.resources(state))
+    stored = stack_state.cluster_in(state, cluster)
+    past = stored.history
     job, snapshot = stack_state.last_job(past), None
     if job.plan.distribution == "none":
         if saved_snapshot:
@@ -54,7 +56,8 @@ def take(stack: str | None, saved_snapshot: Path | None) -> Backup:
                 ) from None
             snapshot = path.read_bytes()
     file = Path(f"Pulumi.{stack_state.selected(stack)}.yaml")
-    return Backup(datetime.now(UTC), state, file.read_bytes() if file.is_file() else None, snapshot)
+    stack_file = file.read_bytes() if file.is_file() else None
+    return Backup(datetime.now(UTC), state, stack_file, snapshot, None if stored.alone else stored.name)
 
 
 @dataclass(frozen=True)
@@ -63,11 +66,16 @@ class _Target:
 
     name: str
     state: State
-    history: History
+    own: list[Resource]  # what it holds of the backup's cluster
     plan: Plan
+    in_file: bool  # else the user's program has the settings, and `plan` is the backup's
     hypervisor: Hypervisor
 
-    def store(self, resources: list[state_edits.Resource]) -> None:
+    @property
+    def history(self) -> History:
+        return read_history(self.own)
+
+    def store(self, resources: list[Resource]) -> None:
         # Under this stack's own secrets provider: the backup's passphrase may be lost.
         deployment = self.state["deployment"] | {"resources": resources, "pending_operations": []}
         text = json.dumps(self.state | {"deployment": deployment})
@@ -82,24 +90,26 @@ def _target(backup: Backup) -> _Target:
         state, settings = stack_state.export(name), stack_state.config(name)
     except KubewrightError as error:
         raise KubewrightError(f"{error}\nMake the stack first, with `kubewright setup --stack {name}`") from None
-    plan = parse(settings, name, job.plan)
-    problems = other_cluster(job.plan, plan)
-    if read_supplied(settings.get("kubewright:identity")).digest != job.run.supplied_identity:
-        problems.append("identity: is not what it was at the backup; put it back")
-    if problems:
-        raise ConfigError(f"the stack file does not fit the backup: {problem}" for problem in problems)
+    plan = job.plan
+    credentials = Credentials() if os.environ.get(TOKEN_VARIABLE) else job.credentials  # the backup's may be outdated
+    if in_file := stack_state.describes(settings, backup.stored):
+        plan, credentials = parse(settings, name, job.plan), Credentials.from_config(settings)
+        if problems := misfits(job.run, plan, read_supplied(settings.get("kubewright:identity")).digest):
+            raise ConfigError(f"the stack file does not fit the backup: {problem}" for problem in problems)
     # The machines may be where either Plan has them.
     departing = tuple(node for node in job.plan.nodes if not plan.node(node.name))
     run = job.run.model_copy(update={"plan": plan, "departing": departing, "rebuilding": job.plan.nodes})
-    now = job.model_copy(update={"run": run, "credentials": Credentials.from_config(settings)})
-    return _Target(name, state, read_history(stack_state.resources(state)), plan, hypervisor_for(now))
+    now = job.model_copy(update={"run": run, "credentials": credentials})
+    own = own_resources(stack_state.resources(state), backup.stored.urn)
+    return _Target(name, state, own, plan, in_file, hypervisor_for(now))
 
 
-def _require_empty(target: _Target) -> None:
-    if any(each.get("custom") for each in stack_state.resources(target.state)):
+def _require_empty(target: _Target, backup: Backup) -> None:
+    if any(each.get("custom") for each in target.own):
+        only = "" if target.in_file and backup.stored.alone else f" --target '{backup.stored.urn}' --target-dependents"
         raise KubewrightError(
             f"the stack {target.name} is not empty; a restore makes new machines, so run `kubewright restore --check` "
-            "on the backup, and then `pulumi destroy`"
+            f"on the backup, and then `pulumi destroy{only}`"
         )
 
 
@@ -111,7 +121,8 @@ def _require_lost(target: _Target, backup: Backup) -> None:
         for each in stack_state.resources(target.state)
         if each.get("custom") and each["urn"] not in known and not each["type"].startswith(_ONLY_IN_STATE)
     ]
-    if target.history.machines or target.history.established or others:
+    pasts = [each.history for each in stored_clusters(stack_state.resources(target.state))]
+    if others or any(past.machines or past.established for past in pasts):
         raise KubewrightError(
             f"the stack {target.name} is not empty; its state is not lost. To replace it, run "
             "`pulumi stack rm --force --preserve-config`"
@@ -125,10 +136,10 @@ def _next_run(backup: Backup, plan: Plan, established: bool, restoring: bool = F
 
 
 def _restorable(backup: Backup) -> _Target:
-    target, was = _target(backup), backup.job.plan.kubernetes_version
-    if was and minor(was) != minor(now := target.plan.kubernetes_version or was):
-        raise KubewrightError(f"cluster.kubernetesVersion: is {now}; restore at the backup's {was}, and then upgrade")
-    if was and not is_whole(backup.snapshot or b""):
+    target = _target(backup)
+    if problems := other_minor(backup.job.run, target.plan):
+        raise ConfigError(problems)
+    if backup.job.plan.kubernetes_version and not is_whole(backup.snapshot or b""):
         raise KubewrightError("the backup's etcd snapshot is missing or damaged; use another backup")
     return target
 
@@ -156,7 +167,11 @@ def check_restore(backup: Backup) -> list[str]:
         provide_image(live, node)
         if node.name in old:
             live.distribution.check_successor(node, old[node.name])
-    return [*(f"warning: {finding}" for finding in findings), *_rehearse(live, backup, list(old.values()))]
+    doubts = [
+        *map(str, findings),
+        *([] if target.in_file else ["checked with the backup's settings, not the program's"]),
+    ]
+    return [*(f"warning: {doubt}" for doubt in doubts), *_rehearse(live, backup, list(old.values()))]
 
 
 def _rehearse(live: Live, backup: Backup, old: list[Node]) -> list[str]:
@@ -178,14 +193,15 @@ def restore(backup: Backup) -> None:
     past = target.history
     ours = not past.job or past.job.identity.cluster_id == backup.job.identity.cluster_id
     if not (past.intent and past.intent.restoring and ours and not past.finished):  # otherwise it is a second try
-        _require_empty(target)
+        _require_empty(target, backup)
         if machines := target.hypervisor.inventory():
             raise KubewrightError(
                 f"this cluster still has machines ({some(sorted(machines))}); "
                 "keep them with `kubewright adopt`, or delete them by hand"
             )
         run = _next_run(backup, target.plan, established=False, restoring=True)
-        target.store(state_edits.identity_only(stack_state.resources(backup.state), run))
+        identity = state_edits.identity_only(stack_state.resources(backup.state), backup.stored, run)
+        target.store(state_edits.beside(stack_state.resources(target.state), identity))
     with tempfile.NamedTemporaryFile(prefix="kubewright-", suffix=".db") as file:
         file.write(backup.snapshot or b"")
         file.flush()
@@ -193,40 +209,51 @@ def restore(backup: Backup) -> None:
             target.name, "up", "--yes", "--skip-preview", env=os.environ | {RESTORE_VARIABLE: file.name}
         ):
             raise KubewrightError("the restore did not finish; see to the error above, and run it again")
+    if not _target(backup).history.finished:
+        raise KubewrightError(f"nothing was restored: the program has no {backup.stored.urn}; put that back")
 
 
 def adopt(backup: Backup) -> bool:
     """The backup's state, around the machines that run now. Returns whether that leaves `up` nothing to do."""
     target = _target(backup)
     _require_lost(target, backup)
-    machines = target.hypervisor.inventory()
-    if not machines:
+    resources = stack_state.resources(backup.state)
+    clusters = [replace(backup, cluster=each.name) for each in stored_clusters(resources) if each.history.machines]
+    found = [(each, *now) for each in clusters if (now := _as_it_runs(each))]  # a state is lost whole
+    if not found:
         raise KubewrightError("none of this cluster's machines exists; make new ones with `kubewright restore`")
-    standing = _standing(backup.job.plan, target.plan, machines)
-    stored = backup.history.machines
-    unknown = sorted(name for name, now in machines.items() if name not in stored or stored[name].mark != now.mark)
-    if unknown and not target.hypervisor.adopts:
-        raise KubewrightError(
-            f"{some(unknown)}: made after the backup, and {standing.backend} cannot take a machine over; use a newer "
-            "backup, or delete them with their disks and let `pulumi up` make them again"
-        )
 
-    def settle(resources: list[state_edits.Resource]) -> None:
+    def settle(resources: list[Resource]) -> None:
         target.store(resources)
         if not pulumi_aloud(target.name, "refresh", "--yes", "--skip-preview"):
             raise KubewrightError("the state is back, but not refreshed; see to the error, and run `pulumi refresh`")
 
-    resources = stack_state.resources(backup.state)
-    if not unknown:
+    if not any(unknown for _, _, unknown in found):
         settle(resources)
         preview = ["pulumi", "preview", "--expect-no-changes", "--non-interactive", f"--stack={target.name}"]
         if run_program(preview, timeout=1800).returncode == 0:
             return True
     # The backup's guards and last Plan are out of date, and would refuse what has already happened.
-    settle(
-        state_edits.unfinished(resources, _next_run(backup, standing, established=backup.history.established), unknown)
-    )
+    for each, standing, unknown in found:
+        run = _next_run(each, standing, established=each.history.established)
+        resources = state_edits.unfinished(resources, each.stored.urn, run, unknown)
+    settle(resources)
     return False
+
+
+def _as_it_runs(backup: Backup) -> tuple[Plan, list[str]] | None:
+    """The Plan of the machines that exist, if any, and those of them that are newer than the backup."""
+    target, stored = _target(backup), backup.history.machines
+    if not (machines := target.hypervisor.inventory()):
+        return None
+    unknown = sorted(name for name, now in machines.items() if name not in stored or stored[name].mark != now.mark)
+    if unknown and not (target.hypervisor.adopts and target.in_file):
+        why = f"{target.plan.backend} cannot take a machine over" if target.in_file else "no stack file describes them"
+        raise KubewrightError(
+            f"{some(unknown)}: made after the backup, and {why}; use a newer backup, or delete them with their disks "
+            "and let `pulumi up` make them again"
+        )
+    return _standing(backup.job.plan, target.plan, machines), unknown
 
 
 def _standing(old: Plan, new: Plan, machines: dict[str, Machine]) -> Plan:

@@ -2,12 +2,17 @@
 
 import json
 from collections.abc import Collection, Iterable
-from typing import Any
 
-from kubewright.model.history import STEP_COMMAND, plain, verb_of
+from kubewright.model.history import (
+    STEP_COMMAND,
+    Resource,
+    StoredCluster,
+    own_resources,
+    plain,
+    stored_clusters,
+    verb_of,
+)
 from kubewright.model.run import Run
-
-Resource = dict[str, Any]
 
 
 def _only(resources: Iterable[Resource], urns: Collection[str]) -> list[Resource]:
@@ -32,9 +37,12 @@ def _with_run(resource: Resource, run: Run) -> Resource:
     return resource | {side: resource[side] | {"stdin": stdin} for side in ("inputs", "outputs")}
 
 
-def identity_only(resources: list[Resource], run: Run) -> list[Resource]:
-    """Every key and certificate, and `run` as the last one that began."""
+def identity_only(resources: list[Resource], cluster: StoredCluster, run: Run) -> list[Resource]:
+    """Every key and certificate but another cluster's, and `run` as the last one that began."""
     urns = {each["urn"] for each in resources if each["type"].startswith("tls:") or verb_of(each) == "intent"}
+    urns -= {
+        each["urn"] for other in stored_clusters(resources) if other.urn != cluster.urn for each in other.resources
+    }
     for resource in reversed(resources):  # parents and providers come before what needs them
         if resource["urn"] in urns:
             urns |= {resource.get("parent"), resource.get("provider", "").rpartition("::")[0]}
@@ -42,11 +50,24 @@ def identity_only(resources: list[Resource], run: Run) -> list[Resource]:
     return [_with_run(resource, run) for resource in _only(kept, urns)]
 
 
-def unfinished(resources: list[Resource], run: Run, unknown: Collection[str]) -> list[Resource]:
-    """As if `run` had stopped before it made the guards and the machines of the `unknown` nodes."""
+def beside(standing: list[Resource], added: list[Resource]) -> list[Resource]:
+    """What the stack has stays as it is. Its providers, which may have other ids by now, serve both."""
+    ids = {each["urn"]: each.get("id") for each in standing}
+
+    def served(resource: Resource) -> Resource:
+        provider = resource.get("provider", "").rpartition("::")[0]
+        return resource | {"provider": f"{provider}::{ids[provider]}"} if provider in ids else resource
+
+    return [*standing, *(served(each) for each in added if each["urn"] not in ids)]
+
+
+def unfinished(resources: list[Resource], cluster: str, run: Run, unknown: Collection[str]) -> list[Resource]:
+    """As if `run`, of the cluster with that URN, had stopped before it made the guards and the `unknown` machines."""
+    own = {each["urn"] for each in own_resources(resources, cluster)}
 
     def stays(resource: Resource) -> bool:
         is_guard = plain((resource.get("inputs") or {}).get("delete")) == STEP_COMMAND + "guard"
         return not (is_guard or verb_of(resource) == "healthy" or resource["urn"].rpartition("::")[2] in unknown)
 
-    return [_with_run(each, run) for each in _only(resources, {each["urn"] for each in resources if stays(each)})]
+    kept = _only(resources, {each["urn"] for each in resources if each["urn"] not in own or stays(each)})
+    return [_with_run(each, run) if each["urn"] in own else each for each in kept]
