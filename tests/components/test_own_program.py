@@ -173,4 +173,7 @@ def test_chart_values_may_be_secret_or_unknown(pve, tmp_path):
     project = Program(tmp_path, pve, f'config["addons"] = {{"charts": {{"small": {chart}}}}}', a=EAST)
     shown = project.preview("--diff").stdout
     assert "::a-small]" in shown and "hunter2" not in shown
-    assert "hunter2" in project.preview("--diff", "--show-secrets").stdout
+    shown = project.preview("--diff", "--show-secrets").stdout
+    assert "hunter2" in shown  # in the Plan
+    release = shown.partition("Release::a-small]")[2].partition("(create)")[0]
+    assert "values" in release and "known after up" not in release  # Helm would check that against a schema
