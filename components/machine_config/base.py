@@ -76,7 +76,7 @@ class MachineConfig(ComponentResource):
             with suppress(ConfigError):
                 config = read_config(Path(f"Pulumi.{stack}.yaml"))
                 public = public_plan(config, stack, plan)
-        self._show(name, templates, public, keep=stored is not None and public is plan)
+        self._show(name, templates, public, reused=stored is not None)
 
     def _read(self, args: Any) -> Plan:
         self._given = arguments.read(args, self.sections)
@@ -117,7 +117,7 @@ class MachineConfig(ComponentResource):
 
         return Output.secret(Output.all(self.templates, self._identity.identity).apply(made))
 
-    def _show(self, name: str, templates: tuple[Template, ...], public: Plan | None, keep: bool = False) -> None:
+    def _show(self, name: str, templates: tuple[Template, ...], public: Plan | None, reused: bool = False) -> None:
         """One resource for most of a pool's nodes, and one for each group that differs from them."""
 
         def shown(plan: Plan, node: Node, source: Source) -> Source:
@@ -132,7 +132,9 @@ class MachineConfig(ComponentResource):
                 clear = config
             elif public and (twin := public.node(node.name)):
                 clear = shown(public, twin, self._source(public, twin))
-            # A release that words it otherwise must not disturb an empty preview.
-            opts = ResourceOptions(parent=self, ignore_changes=["config"] if keep else None)
+            # A release that words it otherwise must not disturb an empty preview. But a value that has been encrypted
+            # since must leave the state, although the Plan is the same.
+            keep = reused and (clear is config or template.of(node) != self._source(self._plan, node))
+            opts = ResourceOptions(parent=self, ignore_changes=["config", "secrets"] if keep else None)
             PoolConfig(f"{name}-{node.pool}" + (f"/{node.name}" if node.pool in pools else ""), config, clear, opts)
             pools.add(node.pool)

@@ -156,7 +156,11 @@ def test_a_talos_clusters_diff_shows_lines_once_and_no_secret(pve, tmp_path):
     broken.write_text("#!/bin/sh\nexit 1\n")
     broken.chmod(0o755)
     project.env["PATH"] = f"{broken.parent}:{project.env['PATH']}"
+    program = (main := project.folder / "__main__.py").read_text()
+    next_release = "from kubewright.operations.distributions.talos import settings\nsettings.KUBEPRISM_PORT += 1\n"
+    main.write_text(next_release + program)
     project.assert_no_changes()
+    main.write_text(program)
 
     seen = len(project.log)  # `render` has printed the secret, as it was asked to
     project.pulumi("config", "set", "--secret", "--path", secret, stdin="hunter3")
