@@ -48,7 +48,7 @@ class ClusterContext:
     @property
     def members(self) -> set[str]:
         """The nodes of a running cluster whose machines the run expects to keep."""
-        if not self.history.established or self.plan.distribution == "none":
+        if not self.history.established or not self.plan.distribution_spec.clustered:
             return set()
         births = {name: machine.mark.birth for name, machine in self.history.machines.items()}
         return {node.name for node in self.plan.nodes if births.get(node.name) == node.birth}

@@ -34,7 +34,7 @@ class ClusterIdentity(ComponentResource):
         super().__init__("kubewright:index:Identity", name, None, opts)
         self._prefix = name
         self._child = ResourceOptions(parent=self)
-        purposes = ["kubernetes", "etcd", "front_proxy"] + (["talos"] if plan.distribution == "talos" else [])
+        purposes = plan.distribution_spec.authorities
         authorities = {purpose: self._authority(purpose, supplied.authorities.get(purpose)) for purpose in purposes}
         parts = Output.all(
             service_account_key=supplied.service_account_key or self._key("service-account"),
@@ -49,11 +49,11 @@ class ClusterIdentity(ComponentResource):
 
         self.kubeconfig: Output[str] | None = None
         self.talosconfig: Output[str] | None = None
-        if plan.distribution != "none":
+        if plan.has_kubernetes:
             admin = self._administrator("kubernetes", authorities["kubernetes"], "system:masters")
             self.kubeconfig = admin.apply(lambda pems: client_configs.kubeconfig(plan, *pems))
-        if plan.distribution == "talos":
-            admin = self._administrator("talos", authorities["talos"], "os:admin")
+        if authority := authorities.get("talos"):
+            admin = self._administrator("talos", authority, "os:admin")
             self.talosconfig = admin.apply(lambda pems: client_configs.talosconfig(plan, *pems))
         self.register_outputs({})
 

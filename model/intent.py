@@ -64,7 +64,7 @@ def decide(plan: Plan, history: History, today: date, supplied_identity: str | N
     )
     notes = [f"{name}: its machine is gone, and is made again" for name in creating if name in before]
     notes += [f"{name}: powered off, and is started" for name in stopped]
-    if renewing and plan.distribution == "kubeadm":
+    if renewing and plan.distribution_spec.renews_certificates:
         notes.append("control planes: certificates are renewed, which restarts their pods one node at a time")
     if last and not history.finished:
         notes.append("the last run did not finish: this one completes or undoes it")
@@ -80,5 +80,5 @@ def _dropped_tags(plan: Plan, history: History) -> tuple[str, ...]:
 
 
 def _taken_out(run: Run) -> tuple[str, ...]:
-    members = run.rebuilding if run.established and run.plan.distribution != "none" else ()
+    members = run.rebuilding if run.established and run.plan.distribution_spec.clustered else ()
     return tuple(node.name for node in members if node.name not in run.creating)

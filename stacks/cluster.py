@@ -51,7 +51,7 @@ class Cluster(Planned):
             machines |= {node.name: pools[node.pool].add(node, take_out) for node in context.taken_out}
 
         job = steps.job({node.name: machines[node.name] for node in plan.nodes})
-        if plan.distribution == "none":
+        if not plan.distribution_spec.clustered:
             steps.step("healthy", job, [steps.step("rollout", job, [prepare])])
         else:
             bootstrap = steps.step("bootstrap", job, [prepare])

@@ -61,7 +61,7 @@ class ProxmoxBackend(Backend):
         )
         self._by_host: dict[str, list[Resource]] = defaultdict(list)
         self._hooks = ResourceHookBinding(before_update=[ResourceHook(f"{plan.name}-start-vm", self._start)])
-        if plan.distribution != "talos":
+        if not plan.distribution_spec.own_os:
             discard = ResourceHook(f"{plan.name}-discard-seed", self._discard_seed)
             seeding = ResourceHookBinding(
                 before_create=[ResourceHook(f"{plan.name}-upload-seed", self._upload_seed)],

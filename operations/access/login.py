@@ -17,7 +17,7 @@ def _option(name: str, path: Path) -> str:
 
 def ssh_options(job: Job, folder: Path) -> list[str]:
     """Write the key and the known hosts into `folder`, and return the options that use those alone."""
-    if job.plan.distribution == "talos":
+    if job.plan.distribution_spec.own_os:
         raise KubewrightError("Talos has no SSH; use `kubewright talosconfig` and talosctl")
     hosts = "".join(f"{node.address} {public_line(job.identity.host_key(node))}\n" for node in job.plan.nodes)
     write_secret(folder / "known_hosts", hosts)

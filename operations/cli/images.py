@@ -16,10 +16,6 @@ from kubewright.operations.project.stack_files import blaming, name_for, read_co
 from kubewright.operations.project.stack_state import cluster_in, export, resources
 
 _TOKEN = "kubewright:proxmoxToken"
-_UNUSED = {
-    "libvirt": "kubewright.operations.machines.libvirt.images:unused",
-    "proxmox": "kubewright.operations.machines.proxmox.images:unused",
-}
 
 
 @click.group()
@@ -45,9 +41,9 @@ def prune(
     if file and cluster:
         raise click.UsageError("give FILE or --cluster, not both")
     plan, credentials = _from_file(file, stack) if file else _from_state(stack, cluster)
-    if plan.backend not in _UNUSED:
+    if not (unused := plan.backend_spec.unused_images):
         raise KubewrightError(f"{plan.backend} keeps its own images; see `docker image ls localhost/kubewright-node`")
-    found = resolve_name(_UNUSED[plan.backend])(plan, credentials, everything)
+    found = resolve_name(unused)(plan, credentials, everything)
     if not found:
         click.echo("There is no unused image.")
         return

@@ -51,8 +51,7 @@ def _version(program: str) -> str | None:
 def _tools(plan: Plan | None) -> dict[str, str | None]:
     wanted = ["pulumi", "kubewright"]
     if plan:
-        wanted += {"talos": ["kubectl", "talosctl"], "kubeadm": ["kubectl"], "none": []}[plan.distribution]
-        wanted += {"docker": ["docker"], "libvirt": ["virsh"], "proxmox": []}[plan.backend]
+        wanted += [*plan.distribution_spec.programs, *plan.backend_spec.programs]
     return {program: _version(program) for program in wanted}
 
 
@@ -67,7 +66,7 @@ def _tool_findings(tools: Mapping[str, str | None]) -> Iterator[Finding]:
 
 def _firewall_findings(plan: Plan) -> Iterator[Finding]:
     """Never blocking: a rule that we cannot judge may let the frames pass."""
-    if plan.backend != "proxmox" and (harm := forwarding.found() or (plan.docker and forwarding.foreseen())):
+    if plan.backend_spec.local and (harm := forwarding.found() or (plan.docker and forwarding.foreseen())):
         yield Finding(*harm, blocking=False)
 
 

@@ -39,9 +39,11 @@ def take(stack: str | None, saved_snapshot: Path | None, cluster: str | None = N
     stored = stack_state.cluster_in(state, cluster)
     past = stored.history
     job, snapshot = stack_state.last_job(past), None
-    if job.plan.distribution == "none":
+    if not job.plan.has_kubernetes:
         if saved_snapshot:
-            raise KubewrightError("--snapshot: cluster.distribution is none, so there is no etcd; leave it out")
+            raise KubewrightError(
+                f"--snapshot: cluster.distribution is {job.plan.distribution}, so there is no etcd; leave it out"
+            )
     elif not past.established:
         raise KubewrightError("the cluster has never been up, so there is nothing to back up; run `pulumi up`")
     elif saved_snapshot:

@@ -25,7 +25,7 @@ class Live:
     def __init__(self, job: Job) -> None:
         self.job, self.run, self.plan = job, job.run, job.plan
         self.limits = job.plan.rollout
-        self.has_kubernetes = job.plan.distribution != "none"
+        self.has_kubernetes = job.plan.has_kubernetes
         for token in (job.credentials.proxmox_token, job.credentials.csi_token):
             hide((token or "").rpartition("=")[2])
 

@@ -230,6 +230,12 @@ def test_a_bad_patch_is_found_once_before_any_machine_exists(patch, named):
     assert "pools.work.talos.patches" in finding.fix
 
 
+def test_a_bad_patch_of_a_single_node_is_found_too():
+    key = "pools.work.nodes.lab-work-2.talos.patches"
+    [finding] = Talos(job({"pools.work.count": 3, key: [{"machine": {"nonsense": 1}}]})).findings()
+    assert finding.blocking and "nonsense" in finding.problem and key in finding.fix
+
+
 def test_a_missing_talosctl_says_how_to_get_it(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
     [finding] = Talos(job()).findings()

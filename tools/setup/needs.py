@@ -7,11 +7,11 @@ from typing import Any
 
 from kubewright.model.errors import ConfigError
 from kubewright.model.load import SealedConfigError, parse, read_stack_file
+from kubewright.model.specs import BACKENDS, BackendSpec
 from kubewright.tools import node_image
 from kubewright.tools.setup import versions
 from kubewright.tools.setup.errors import SetupError
 
-HYPERVISOR_PLUGINS = {"proxmox": ("proxmoxve",), "libvirt": ("libvirt",), "docker": ()}
 EVERY_STACKS_PLUGINS = ("command", "tls")
 
 
@@ -24,12 +24,12 @@ class Needs:
     talosctl: str = versions.TALOSCTL
 
 
-def _needs(backend: str, *, charts: bool, talos: bool, version: str | None) -> Needs:
-    image = (version or node_image.VERSIONS[-1]) if backend == "docker" else None
+def _needs(backend: BackendSpec, *, charts: bool, talos: bool, version: str | None) -> Needs:
+    image = (version or node_image.VERSIONS[-1]) if backend.containers else None
     if image and image not in node_image.VERSIONS:
         offer = ", ".join(node_image.VERSIONS)
         raise ConfigError([f"cluster.kubernetesVersion: there is no Docker node image for {image}; use one of {offer}"])
-    plugins = (*EVERY_STACKS_PLUGINS, *HYPERVISOR_PLUGINS[backend], *(["kubernetes"] if charts else []))
+    plugins = (*EVERY_STACKS_PLUGINS, *backend.plugins, *(["kubernetes"] if charts else []))
     return Needs(plugins, talos, image)
 
 
@@ -38,10 +38,10 @@ def _of_config(config: dict[str, Any], name: str) -> Needs:
         plan = parse(config, name)
     except SealedConfigError:
         # Only Pulumi can read the encrypted values, so install all that this back end could need.
-        backend = next(each for each in HYPERVISOR_PLUGINS if f"kubewright:{each}" in config)
-        return _needs(backend, charts=True, talos=backend != "docker", version=None)
-    charts, talos = bool(plan.addons.releases()), plan.distribution == "talos"
-    return _needs(plan.backend, charts=charts, talos=talos, version=plan.kubernetes_version)
+        backend = next(each for each in BACKENDS.values() if f"kubewright:{each.name}" in config)
+        return _needs(backend, charts=True, talos=not backend.containers, version=None)
+    charts, talos = bool(plan.addons.releases()), "talosctl" in plan.distribution_spec.programs
+    return _needs(plan.backend_spec, charts=charts, talos=talos, version=plan.kubernetes_version)
 
 
 def _talos_version(config: dict[str, Any]) -> str:

@@ -21,9 +21,9 @@ def findings(job: Job) -> list[Finding]:
         return [Finding("talosctl does not run", str(error))]
     if minor(client) < DIALECT:
         return [Finding(f"talosctl {client} is older than {_OLDEST}", "run `make setup` and `. ./activate`")]
-    # The nodes of a pool differ in their names and addresses only.
-    pools = {node.pool: node for node in reversed(job.plan.nodes)}
-    found = together(lambda node: [*_version(node, client), *_mounts(node), *_config(job, node)], pools.values(), 4)
+    # One of each kind is enough: the others differ in nothing that talosctl could refuse.
+    kinds = {repr((it.pool, it.talos, it.disks, len(it.nics))): it for it in reversed(job.plan.nodes)}.values()
+    found = together(lambda node: [*_version(node, client), *_mounts(job, node), *_config(job, node)], kinds, 4)
     return list(dict.fromkeys(finding for each in reversed(found) for finding in each))
 
 
@@ -35,11 +35,11 @@ def _version(node: Node, client: str) -> Iterator[Finding]:
         yield Finding(problem, "run `kubewright setup --stack NAME`, which installs that version", blocking=False)
 
 
-def _mounts(node: Node) -> Iterator[Finding]:
+def _mounts(job: Job, node: Node) -> Iterator[Finding]:
     for disk in node.disks:
         if not disk.mount or volume_name(disk):
             continue
-        key, better = f"pools.{node.pool}.disks.{disk.name}.mount", f"/var/mnt/{disk.name}"
+        key, better = job.plan.key(node, f"disks.{disk.name}.mount"), f"/var/mnt/{disk.name}"
         if not disk.mount.startswith("/var/") or disk.mount.startswith("/var/mnt/"):
             yield Finding(f"{key}: Talos cannot mount a disk at {disk.mount}", f"use {better}")
         else:
@@ -51,6 +51,6 @@ def _config(job: Job, node: Node) -> Iterator[Finding]:
     try:
         render(job, node).validate()
     except Failure as failure:
-        patches = f"correct cluster.talos.patches or pools.{node.pool}.talos.patches"
+        patches = f"correct {job.plan.key(node, 'talos.patches')}, or the patches that it is added to"
         fix = patches if talos_of(node).patches else "correct the setting that it names"
         yield Finding(f"pools.{node.pool}: talosctl refuses the machine config: {failure}", fix)

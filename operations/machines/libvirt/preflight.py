@@ -86,7 +86,7 @@ class HostChecks:
         for node in too_large:
             yield Finding(
                 f"{node.name} needs {node.memory_mib} MiB of memory, and {self.host.name} has {memory} MiB",
-                f"lower pools.{node.pool}.memory",
+                f"lower {self.plan.key(node, 'memory')}",
             )
         if not too_large and (total := sum(node.memory_mib for node in self.nodes)) > memory:
             yield Finding(
@@ -130,7 +130,7 @@ class HostChecks:
             for node in self.creating:
                 if size and node.image == image and node.disk_gib * GIB < size:
                     yield Finding(
-                        f"pools.{node.pool}.disk: {node.disk_gib}Gi is smaller than the image",
+                        f"{self.plan.key(node, 'disk')}: {node.disk_gib}Gi is smaller than the image",
                         f"make it at least {-(-size // GIB)}Gi",
                     )
 
@@ -147,7 +147,7 @@ class HostChecks:
         for node, address in wanted:
             if "pci_" + address.replace(":", "_").replace(".", "_") not in present:
                 yield Finding(
-                    f"pools.{node.pool}.devices: {self.host.name} has no PCI device {address}",
+                    f"{self.plan.key(node, 'devices')}: {self.host.name} has no PCI device {address}",
                     "take the address from `lspci -D` there",
                 )
 

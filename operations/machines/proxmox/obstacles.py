@@ -24,7 +24,7 @@ def of_cards(
 ) -> Iterator[Finding]:
     """`configs` gives those of the nodes' VMs, and `starting` says whether any of them is about to start."""
     wanted = {
-        (card.bridge, card.mtu or 0, f"pools.{node.pool}.nics" if number else "network.mtu")
+        (card.bridge, card.mtu or 0, plan.key(node, "nics") if number else "network.mtu")
         for node in nodes
         for number, card in enumerate(cards(plan, node))
     }

@@ -202,7 +202,7 @@ class Preflight:
             guest = self._guest(node, host)
             more += (node.memory_mib << 20) - (guest.memory if guest and guest.status == "running" else 0)
             if node.cpu > row["maxcpu"]:
-                problem = f"pools.{node.pool}.cpu is {node.cpu}, and {host.name} has {row['maxcpu']}"
+                problem = f"{self.plan.key(node, 'cpu')} is {node.cpu}, and {host.name} has {row['maxcpu']}"
                 yield Finding(problem, "lower it: Proxmox starts no VM with more CPUs than its host")
         # Memory is taken as it is used, and ZFS gives its cache back, so only the impossible blocks.
         if more > (free := row["maxmem"] - row["mem"]):
