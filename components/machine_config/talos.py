@@ -80,6 +80,6 @@ class TalosMachineConfig(MachineConfig):
         except Failure as failure:
             raise KubewrightError(
                 f"pools.{node.pool}: talosctl refuses the machine config: {failure}; "
-                f"correct cluster.talos.patches or pools.{node.pool}.talos.patches"
+                f"correct {self._plan.key(node, 'talos.patches')}, or the patches that it is added to"
             ) from None
         return config.text

@@ -77,7 +77,7 @@ FAULTS = {
     "tight memory": ({}, host(memory=10 * GIB), "^warning: pve1 has 2.0 GiB of memory free"),
     "too little memory": ({}, host(memory=2 * GIB, used=GIB), "^pve1 has 1.0 GiB of memory free"),
     "hidden memory": ({}, lambda pve: pve.revoke("Sys.Audit"), "^warning: the free memory of pve1 is unknown"),
-    "too many CPUs": ({}, host(cpus=1), r"^pools.\w+.cpu is 2, and pve1 has 1"),
+    "too many CPUs": ({}, host(cpus=1), "^profiles.small.cpu is 2, and pve1 has 1"),
     "MTU": ({"network.mtu": 1500}, host(mtus={"vmbr0": 1450}), "^network.mtu: 1500 is more than the 1450 of vmbr0 on"),
     "MTU of a plain bridge": ({"network.mtu": 9000}, nothing, "^network.mtu: 9000 is more than the 1500 of vmbr0 on"),
     "MTU of another card": (
