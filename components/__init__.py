@@ -14,10 +14,11 @@ _MODULES = {
     "KubeadmMachineConfig": "machine_config",
     "Cilium": "addons",
     "ProxmoxCsi": "addons",
+    "StorageClassArgs": "addons",
 }
 
 
 def __getattr__(name: str) -> Any:
-    if module := _MODULES.get(name.removesuffix("Args")):
+    if module := _MODULES.get(name) or _MODULES.get(name.removesuffix("Args")):
         return getattr(import_module(f"{__name__}.{module}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -91,7 +91,8 @@ def _target(backup: Backup) -> _Target:
     try:
         state, settings = stack_state.export(name), stack_state.config(name)
     except KubewrightError as error:
-        raise KubewrightError(f"{error}\nMake the stack first, with `kubewright setup --stack {name}`") from None
+        ways = f"`kubewright setup --stack {name}`, or without a stack file `pulumi stack init {name}`"
+        raise KubewrightError(f"{error}\nMake the stack first, with {ways}") from None
     plan = job.plan
     credentials = Credentials() if os.environ.get(TOKEN_VARIABLE) else job.credentials  # the backup's may be outdated
     if in_file := stack_state.describes(settings, backup.stored):

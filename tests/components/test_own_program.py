@@ -3,12 +3,14 @@
 import base64
 import hashlib
 import json
+import re
 
 import pytest
 import yaml
 
 from kubewright.operations.clients.certificates import throwaway_authority
 from kubewright.operations.recovery import backup_file
+from tests.addons import charts
 from tests.lab import Project
 from tests.model.samples import ROOT
 from tests.proxmox.bench import LINUX, edited
@@ -177,3 +179,12 @@ def test_chart_values_may_be_secret_or_unknown(pve, tmp_path):
     assert "hunter2" in shown  # in the Plan
     release = shown.partition("Release::a-small]")[2].partition("(create)")[0]
     assert "values" in release and "known after up" not in release  # Helm would check that against a schema
+
+
+@pytest.mark.slow
+def test_the_program_in_the_docs_previews(lab, tmp_path):
+    program = re.search(r"```python\n(.*?)```", (ROOT / "docs/components.md").read_text(), re.DOTALL)[1]
+    chart = f'"addons": {{"cilium": {{"chart": "{charts.real_or_small("cilium")}"}}}}, '
+    project = Project(tmp_path, {}, program=program.replace('"network":', chart + '"network":'), name="mine")
+    project.set_secret("mine:token", TOKEN)
+    assert " lab-control-1 create" in project.preview().stdout
