@@ -35,8 +35,9 @@ def command_for(kind: Kind, default: str) -> click.Command:
     @click.option("--force", is_flag=True, help="Replace what belongs to another cluster.")
     def write(file: Path | None, stack: str | None, cluster: str | None, merge: bool, force: bool) -> None:
         name = stack_state.selected(stack)
-        stored = stack_state.cluster_in(stack_state.export(name), cluster)
-        if not (text := stored.client_configs().get(kind)):
+        stored = stack_state.cluster_in(state := stack_state.export(name), cluster)
+        exported = None if cluster else stack_state.outputs(state).get(kind)  # a program may have changed it
+        if not (text := exported or stored.client_configs().get(kind)):
             raise KubewrightError(f"the stack {name} has no {kind}; check cluster.distribution, and run `pulumi up`")
         if file == Path("-"):
             click.echo(text, nl=False)

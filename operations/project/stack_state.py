@@ -7,7 +7,7 @@ from typing import Any
 
 from kubewright.model.config.stack import NAMESPACE
 from kubewright.model.errors import KubewrightError
-from kubewright.model.history import History, StoredCluster, stored_clusters
+from kubewright.model.history import History, StoredCluster, plain, stored_clusters
 from kubewright.model.run import Job
 from kubewright.operations.clients.process import run
 
@@ -88,3 +88,8 @@ def last_job(past: History) -> Job:
     if not (past.job and past.machines and (standing := past.standing)):
         raise KubewrightError("the stack has no machines yet; run `pulumi up`, or name another stack with --stack")
     return past.job.model_copy(update={"run": past.job.run.settled(standing)})
+
+
+def outputs(state: State) -> dict[str, Any]:
+    stacks = (resource for resource in resources(state) if resource["type"] == "pulumi:pulumi:Stack")
+    return {name: plain(value) for stack in stacks for name, value in (stack.get("outputs") or {}).items()}
