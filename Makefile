@@ -66,7 +66,7 @@ bench: test-tools ## Time Kubewright beside its baselines
 	$(VENV) -m tests.lab python -m tests.bench $(ARGS)
 
 test-tools: $(INSTALLED)
-	@$(SETUP) --tests
+	@$(VENV) -m tests.install
 	@$(VENV) -m tests.addons.charts
 
 $(INSTALLED): pyproject.toml requirements.txt

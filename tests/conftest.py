@@ -3,14 +3,13 @@ from contextlib import ExitStack, nullcontext, suppress
 import pytest
 
 import tests.lab
-from kubewright.tools.setup import environment
-from tests.lab import network
+from tests.lab import network, tools
 from tests.lab.namespaces import MARKER
 
 
 def pytest_report_header():
     place = "own namespaces, no route out" if MARKER.exists() else "outside it, so tests that need it will fail"
-    return [environment.describe(), f"lab: {place}"]
+    return [tools.describe(), f"lab: {place}"]
 
 
 @pytest.hookimpl(tryfirst=True)  # xdist reads the marks in the same hook

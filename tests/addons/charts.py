@@ -12,8 +12,9 @@ from pathlib import Path
 
 import pytest
 
-from kubewright.tools.setup import cache, download, environment
+from kubewright.tools.setup import cache, download
 from kubewright.tools.setup.errors import SetupError
+from tests.lab import tools
 
 SMALL = Path(__file__).parent / "small"
 UPSTREAM = {
@@ -52,7 +53,7 @@ def _download(name, folder):
         return
     source = [f"{repo}/{name}"] if repo.startswith("oci://") else [name, "--repo", repo]
     command = ["helm", "pull", *source, "--version", version, "--destination", folder]
-    subprocess.run(command, env=os.environ | environment.tools(), check=True, capture_output=True, timeout=60)
+    subprocess.run(command, env=os.environ | tools.environment(), check=True, capture_output=True, timeout=60)
 
 
 def _obtain(name):

@@ -8,7 +8,7 @@ from kubewright.operations.addons.render import render_addon
 from kubewright.tools.setup import layout
 from tests.addons import cilium_operator, plans
 from tests.addons.bench import Bench, names
-from tests.lab import api_server, wait_for
+from tests.lab import api_server, tools, wait_for
 
 PASSWORD = "a-users-own-password"
 SMALL = {"chart": "./small", "repo": None}
@@ -56,7 +56,7 @@ def test_objects_wait_for_their_definitions(bench):
 
 def test_values_reach_the_chart_as_they_were_written(bench):
     expected = {key: value for key, value in APP_VALUES.items() if value is not None}
-    if layout.plugin_origin("tests", "kubernetes") == "built from source":
+    if layout.plugin_origin(tools.HOME, "kubernetes") == "built from source":
         expected["greeting"] = "hello"  # only from 4.30 on does a null remove the chart's default
     assert bench.values("app", "apps") == expected
 

@@ -8,9 +8,9 @@ import yaml
 
 from kubewright.model.addons import cilium, csi, metrics_server, volcano
 from kubewright.model.addons.values import lookup
-from kubewright.tools.setup import environment
 from tests.addons import charts
 from tests.addons.plans import TOKEN, node, plan
+from tests.lab import tools
 from tests.model import samples
 
 EVERYTHING = {
@@ -22,7 +22,7 @@ KUBEADM = {"distribution": "kubeadm", "nodes": [node(1)]}
 
 def helm(*args, stdin=None):
     done = subprocess.run(
-        ["helm", *args], input=stdin, env=os.environ | environment.tools(), capture_output=True, text=True, check=False
+        ["helm", *args], input=stdin, env=os.environ | tools.environment(), capture_output=True, text=True, check=False
     )
     assert done.returncode == 0, done.stderr
     return done.stdout

@@ -3,9 +3,9 @@ import tempfile
 from pathlib import Path
 from statistics import median
 
-from kubewright.tools.setup import environment
 from tests import lab
 from tests.bench import containers, scale
+from tests.lab import tools
 
 ROUNDS = 3
 
@@ -44,7 +44,7 @@ def scale_rows(folder):
 
 
 parts = {"docker": docker_rows, "scale": scale_rows}
-print(f"{environment.describe()}\n\n| Work | Kubewright | Baseline | Ratio |\n|---|---|---|---|", flush=True)
+print(f"{tools.describe()}\n\n| Work | Kubewright | Baseline | Ratio |\n|---|---|---|---|", flush=True)
 for name in sys.argv[1:] or parts:
     with tempfile.TemporaryDirectory() as scratch:
         for row in parts[name](Path(scratch)):

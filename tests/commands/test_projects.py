@@ -6,14 +6,14 @@ import subprocess
 import pytest
 import yaml
 
-from kubewright.tools.setup import environment
+from tests.lab import tools
 from tests.model.samples import ROOT
 
 EXAMPLES = sorted(path.name.split(".")[1] for path in ROOT.glob("stacks/examples/Pulumi.*.yaml"))
 
 
 def run(folder, *command, **env):
-    env = os.environ | environment.tools() | env
+    env = os.environ | tools.environment() | env
     return subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
 
 

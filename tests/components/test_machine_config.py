@@ -11,8 +11,7 @@ import yaml
 from kubewright.model.history import read_history
 from kubewright.operations.distributions.talos.machine_config import render
 from kubewright.tools import node_image
-from kubewright.tools.setup import environment
-from tests.lab import Project
+from tests.lab import Project, tools
 from tests.proxmox.bench import LINUX, TALOS, URL, edited
 from tests.proxmox.double import Pve
 
@@ -22,7 +21,7 @@ NODES = ["lab-control-1", "lab-work-1", "lab-work-2"]
 
 @pytest.fixture(autouse=True)
 def _tools(lab, monkeypatch):
-    monkeypatch.setenv("PATH", environment.tools()["PATH"], prepend=":")
+    monkeypatch.setenv("PATH", tools.environment()["PATH"], prepend=":")
 
 
 @pytest.fixture

@@ -10,8 +10,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from kubewright.tools.setup import environment
-from tests.lab import network
+from tests.lab import network, tools
 
 # On the lab's private /run, so that no inherited variable can pass for it.
 MARKER = Path("/run/kubewright-lab")
@@ -76,7 +75,7 @@ def _environment():
         for name, value in os.environ.items()
         if not name.startswith(FOREIGN) and not name.lower().endswith("_proxy")
     }
-    env = kept | environment.tools()
+    env = kept | tools.environment()
     env["PATH"] += ":/usr/sbin:/sbin"
     env["DOCKER_HOST"] = "unix:///run/docker.sock"
     # Lets a script outside the checkout import tests.lab.

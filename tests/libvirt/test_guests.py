@@ -6,9 +6,9 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from kubewright.model.identity import private_file, public_line
-from kubewright.tools import vm_image
 from kubewright.tools.node_image.kubernetes import BUSYBOX_IMAGE
 from tests.lab import Project, wait_for
+from tests.libvirt import vm_image
 from tests.libvirt.stacks import config
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("live")]

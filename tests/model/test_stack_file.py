@@ -7,7 +7,7 @@ import pytest
 from kubewright.model.changes import changes, refusals
 from kubewright.model.errors import ConfigError
 from kubewright.model.load import SealedConfigError, parse, read_stack_file
-from kubewright.tools.setup import environment
+from tests.lab import tools
 from tests.model.samples import GONE, config, plan
 
 TRICKY = """\
@@ -33,7 +33,7 @@ def refused(text):
 
 def test_a_file_reads_as_the_real_pulumi_reads_it(tmp_path):
     state = {"PULUMI_BACKEND_URL": f"file://{tmp_path}", "PULUMI_CONFIG_PASSPHRASE": "test"}
-    options = {"cwd": tmp_path, "env": os.environ | environment.tools() | state, "check": True, "capture_output": True}
+    options = {"cwd": tmp_path, "env": os.environ | tools.environment() | state, "check": True, "capture_output": True}
     (tmp_path / "Pulumi.yaml").write_text("name: mine\nruntime: python\n")
     subprocess.run(["pulumi", "stack", "init", "test"], **options)
     with (tmp_path / "Pulumi.test.yaml").open("a") as file:

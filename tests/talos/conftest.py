@@ -2,11 +2,11 @@ import os
 
 import pytest
 
-from kubewright.tools.setup import environment
+from tests.lab import tools
 
 
 @pytest.fixture(scope="module", autouse=True)
 def pinned_talosctl():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("PATH", environment.tools()["PATH"] + os.pathsep + os.environ["PATH"])
+        patch.setenv("PATH", tools.environment()["PATH"] + os.pathsep + os.environ["PATH"])
         yield

@@ -16,7 +16,8 @@ from google.protobuf.json_format import MessageToDict
 from pulumi.runtime import proto
 
 from kubewright.tools.plugins.wire import OPTIONS, SECRET, SIGNATURE, UNKNOWN
-from kubewright.tools.setup import environment, layout
+from kubewright.tools.setup import layout
+from tests.lab import tools
 
 KIND = "command:local:Command"
 NAMED = {"urn": f"urn:pulumi:dev::project::{KIND}::step", "name": "step", "type": KIND}
@@ -47,9 +48,9 @@ def started():
     proto.add_EngineServicer_to_server(Engine(), engine)
     address = f"127.0.0.1:{engine.add_insecure_port('127.0.0.1:0')}"
     engine.start()
-    executable = layout.plugin_folder("tests", "command") / "pulumi-resource-command"
+    executable = layout.plugin_folder(tools.HOME, "command") / "pulumi-resource-command"
     with subprocess.Popen(
-        [executable, address], stdout=subprocess.PIPE, env=os.environ | environment.tools()
+        [executable, address], stdout=subprocess.PIPE, env=os.environ | tools.environment()
     ) as process:
         try:
             with grpc.insecure_channel(f"127.0.0.1:{int(process.stdout.readline())}", OPTIONS) as channel:
@@ -170,7 +171,7 @@ def test_the_engine_leaving_kills_the_command_with_no_clean_up(tmp_path, how):
 
 
 def test_the_stand_in_refuses_what_it_does_not_model(plugin):
-    if layout.plugin_origin("tests", "command") != "stand-in":
+    if layout.plugin_origin(tools.HOME, "command") != "stand-in":
         pytest.skip("the original models everything")
     with pytest.raises(grpc.RpcError, match="does not model dir, interpreter"):
         plugin.rpc.Check(proto.CheckRequest(**NAMED, news={"dir": "/", "interpreter": ["bash"]}))

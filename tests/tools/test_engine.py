@@ -8,6 +8,7 @@ from cryptography import x509
 
 from kubewright.tools.setup import environment, layout, stack
 from kubewright.tools.setup.store import Store
+from tests.lab import tools
 
 PROGRAM = """
 import os
@@ -29,7 +30,7 @@ def test_a_certificate_authority_and_a_command(tmp_path, monkeypatch):
     store.create()
 
     def pulumi(*arguments, subject="first"):
-        env = os.environ | environment.tools() | environment.state(tmp_path) | {"SUBJECT": subject}
+        env = os.environ | tools.environment() | environment.state(tmp_path) | {"SUBJECT": subject}
         result = subprocess.run(["pulumi", *arguments], cwd=tmp_path, env=env, capture_output=True, text=True)
         assert result.returncode == 0, result.stdout + result.stderr
         return result.stdout
@@ -50,7 +51,7 @@ def test_a_certificate_authority_and_a_command(tmp_path, monkeypatch):
     assert all(path.partition(".")[0] != "subjects" for path in replaced["ca"]["replaceReasons"])
     pulumi("preview", "--refresh", "--expect-no-changes")
 
-    monkeypatch.setattr(layout, "pulumi_home", lambda audience: tmp_path / "home")
+    monkeypatch.setattr(layout, "pulumi_home", lambda home: tmp_path / "home")
     assert stack.write_credentials(tmp_path, "dev") == ["kubeconfig"]
     written = store.folder / "kubeconfig"
     assert written.resolve().name == "dev.kubeconfig"

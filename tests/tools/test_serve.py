@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from kubewright.tools.plugins.serve import UNKNOWN, differences
-from kubewright.tools.setup import environment
+from tests.lab import tools
 
 PLUGIN = """#!/usr/bin/env python3
 from kubewright.tools.plugins.serve import Failure, Resource, serve
@@ -34,7 +34,7 @@ def test_a_create_that_fails_halfway_is_recorded(tmp_path):
     (tmp_path / "pulumi-resource-toy").write_text(PLUGIN)
     (tmp_path / "pulumi-resource-toy").chmod(0o755)
     env = (
-        os.environ | environment.tools() | {"PULUMI_BACKEND_URL": f"file://{tmp_path}", "PULUMI_CONFIG_PASSPHRASE": ""}
+        os.environ | tools.environment() | {"PULUMI_BACKEND_URL": f"file://{tmp_path}", "PULUMI_CONFIG_PASSPHRASE": ""}
     )
 
     script = "pulumi stack init dev && pulumi up --yes --skip-preview"

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from kubewright.tools.setup import cache, environment, layout, main, needs, plugins, programs, versions
+from tests.lab import tools
 
 STACK = """config:
   kubewright:cluster: {distribution: talos, kubernetesVersion: 1.34.3, talos: {version: 1.12.6}}
@@ -157,17 +158,17 @@ def test_a_build_is_announced_with_its_length(project, empty_cache, capsys):
 def test_a_real_stack_never_gets_a_hypervisors_stand_in(project, site, empty_cache, capsys):
     publish(site)
     next(site.folder.rglob("pulumi-resource-proxmoxve-*")).unlink()
-    plugins.install("tests", "proxmoxve")
+    tools.install_plugin("proxmoxve")
 
     assert main(["--stack", "lab"]) == 1
     assert "this stack needs the released proxmoxve plugin" in capsys.readouterr().err
-    assert layout.plugin_origin("tests", "proxmoxve") == "stand-in"
+    assert layout.plugin_origin(tools.HOME, "proxmoxve") == "stand-in"
     assert not layout.plugin_folder("stacks", "proxmoxve").exists()
-    assert environment.shell(project)["PULUMI_HOME"] != environment.tools()["PULUMI_HOME"]
+    assert environment.shell(project)["PULUMI_HOME"] != tools.environment()["PULUMI_HOME"]
 
 
 def test_supplied_plugins_get_a_home_of_their_own(project, empty_cache, tmp_path, monkeypatch, capsys):
-    usual, folder = environment.tools()["PULUMI_HOME"], tmp_path / "upstream"
+    usual, folder = tools.environment()["PULUMI_HOME"], tmp_path / "upstream"
     folder.mkdir()
     monkeypatch.setenv("KUBEWRIGHT_UPSTREAM", str(folder))
     assert main([]) == 1
@@ -175,10 +176,10 @@ def test_supplied_plugins_get_a_home_of_their_own(project, empty_cache, tmp_path
 
     (folder / "pulumi-resource-command").write_bytes(program("command"))
     (folder / "pulumi-resource-command").chmod(0o755)
-    plugins.install("tests", "command")
-    assert output(layout.plugin_folder("tests", "command") / "pulumi-resource-command") == "official command"
-    assert environment.tools()["PULUMI_HOME"] != usual
-    assert f"from {folder} (command: upstream," in environment.describe()
+    tools.install_plugin("command")
+    assert output(layout.plugin_folder(tools.HOME, "command") / "pulumi-resource-command") == "official command"
+    assert tools.environment()["PULUMI_HOME"] != usual
+    assert f"from {folder} (command: upstream," in tools.describe()
 
 
 def test_the_dev_stack_needs_no_kubernetes_plugin():

@@ -3,33 +3,22 @@
 import argparse
 import re
 import shlex
+import subprocess
+import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
-from kubewright.tools import node_image, vm_image
-from kubewright.tools.setup import debian, docker, environment, needs, plugins, programs, stack, versions
+from kubewright.tools import node_image
+from kubewright.tools.setup import docker, environment, needs, plugins, programs, stack
 from kubewright.tools.setup.console import say
 from kubewright.tools.setup.errors import SetupError
 
 Job = Callable[[], object]
 
 HEARTBEAT_SECONDS = 60
-TEST_PACKAGES = (
-    "curl",
-    "dnsmasq-base",
-    "genisoimage",
-    "iproute2",
-    "iptables",
-    "libvirt-clients",
-    "libvirt-daemon-system",
-    "openssh-client",
-    "qemu-system-x86",
-    "qemu-utils",
-    "xsltproc",
-)
 
 
 def _stack_name(text: str) -> str:
@@ -64,22 +53,6 @@ def _stack_jobs(wanted: needs.Needs) -> dict[str, Job]:
     return jobs
 
 
-def _test_jobs() -> dict[str, Job]:
-    def system() -> None:
-        docker.install()
-        debian.install(TEST_PACKAGES)
-
-    return {
-        **{f"{name} plugin for tests": partial(plugins.install, "tests", name) for name in plugins.NAMES},
-        **{f"node image {each}": partial(node_image.prepare, each) for each in versions.TESTED_KUBERNETES},
-        "VM image": vm_image.disk,
-        "talosctl": programs.talosctl,
-        "helm": programs.helm,
-        "actionlint": programs.actionlint,
-        "system packages": system,
-    }
-
-
 def run_together(jobs: dict[str, Job]) -> None:
     """Run every job to its end, so that what does succeed is cached. A failure is shown at once."""
     done: set[str] = set()
@@ -111,9 +84,9 @@ def _install(project: Path, name: str | None, tests: bool) -> None:
     jobs: dict[str, Job] = {"pulumi": programs.pulumi, "kubectl": programs.kubectl}
     if name or not tests:
         jobs |= _stack_jobs(needs.of_stack(project, name) if name else needs.Needs())
-    if tests:
-        jobs |= _test_jobs()
     run_together(jobs)
+    if tests and subprocess.run([sys.executable, "-m", "tests.install"], cwd=project).returncode:
+        raise SetupError("could not set up the tests, which only a checkout of Kubewright holds")
     if name:
         stack.select(project, name)
     say(f"Set-up is complete{f' for the stack {name}' if name else ''}.")

@@ -3,11 +3,8 @@
 import hashlib
 import os
 from pathlib import Path
-from typing import Literal
 
 from kubewright.tools.setup import cache, versions
-
-Audience = Literal["stacks", "tests"]
 
 
 def _toolchain() -> Path:
@@ -24,18 +21,18 @@ def upstream() -> Path | None:
     return Path(folder).expanduser().resolve() if folder else None
 
 
-def pulumi_home(audience: Audience) -> Path:
+def pulumi_home(home: str) -> Path:
     """Never ~/.pulumi: a stand-in must not serve the user's other projects, nor one made for tests a real stack."""
     folder = upstream()
     suffix = f"-upstream-{hashlib.sha256(bytes(folder)).hexdigest()[:8]}" if folder else ""
-    return _toolchain() / f"{audience}{suffix}"
+    return _toolchain() / f"{home}{suffix}"
 
 
-def plugin_folder(audience: Audience, name: str) -> Path:
-    return pulumi_home(audience) / "plugins" / f"resource-{name}-v{versions.plugin(name)}"
+def plugin_folder(home: str, name: str) -> Path:
+    return pulumi_home(home) / "plugins" / f"resource-{name}-v{versions.plugin(name)}"
 
 
-def plugin_origin(audience: Audience, name: str) -> str | None:
+def plugin_origin(home: str, name: str) -> str | None:
     """Which kind of plugin is installed, if any."""
-    record = plugin_folder(audience, name) / "origin"
+    record = plugin_folder(home, name) / "origin"
     return record.read_text().strip() if record.exists() else None

@@ -6,7 +6,6 @@ from pathlib import Path
 from kubewright.tools.setup import cache, conda, go, layout, programs, releases, versions
 from kubewright.tools.setup.download import Unreachable
 from kubewright.tools.setup.errors import SetupError
-from kubewright.tools.setup.layout import Audience
 
 NAMES = ("command", "tls", "kubernetes", "proxmoxve", "libvirt")
 WRAPPED = {"tls": "tls", "proxmoxve": "proxmox", "libvirt": "libvirt"}
@@ -14,7 +13,7 @@ STAND_IN = "stand-in"
 
 # python3 is the first on PATH, as it is for the program itself, so one cache serves every checkout.
 LAUNCHER = """#!/bin/sh
-KUBEWRIGHT_PLUGIN_VERSION={version} exec python3 -P -m kubewright.tools.plugins.{arguments} "$@"
+KUBEWRIGHT_PLUGIN_VERSION={version} exec python3 -P -m {arguments} "$@"
 """
 
 
@@ -31,9 +30,9 @@ def _write(path: Path, text: str, mode: int) -> None:
 class _Slot:
     """One plugin's folder. Each method fills it one way and returns the origin to record."""
 
-    def __init__(self, audience: Audience, name: str) -> None:
+    def __init__(self, home: str, name: str) -> None:
         self.name = name
-        self.folder = layout.plugin_folder(audience, name)
+        self.folder = layout.plugin_folder(home, name)
         self.executable = self.folder / f"pulumi-resource-{name}"
 
     def binary(self, path: Path, origin: str) -> str:
@@ -46,14 +45,14 @@ class _Slot:
     def _launcher(self, arguments: str) -> None:
         _write(self.executable, LAUNCHER.format(version=versions.plugin(self.name), arguments=arguments), 0o755)
 
-    def stand_in(self) -> str:
-        self._launcher(self.name)
+    def stand_in(self, module: str) -> str:
+        self._launcher(module)
         return STAND_IN
 
     def bridged(self, provider: Path) -> str:
         cache.link(self.folder / "dynamic", go.build("bridge"))
         cache.link(self.folder / f"terraform-provider-{WRAPPED[self.name]}", provider)
-        self._launcher(f'bridge {self.name} "${{0%/*}}"')
+        self._launcher(f'kubewright.tools.plugins.bridge {self.name} "${{0%/*}}"')
         return "wrapped provider"
 
 
@@ -71,14 +70,16 @@ def check_upstream() -> None:
         )
 
 
-def _fill(slot: _Slot, audience: Audience) -> str:
+def _fill(slot: _Slot, home: str, stand_in: str | None) -> str:
     name, release = slot.name, releases.plugin(slot.name)
     if supplied := _supplied(name):
         return slot.binary(supplied, "upstream") if supplied.name == slot.executable.name else slot.bridged(supplied)
+    if stand_in:
+        return slot.stand_in(stand_in)
     if name == "command":
-        settled = layout.plugin_origin(audience, name) == STAND_IN and not release.folder.exists()
+        settled = layout.plugin_origin(home, name) == STAND_IN and not release.folder.exists()
         folder = None if settled else programs.official(release, "Using Kubewright's stand-in for it.")
-        return slot.released(folder) if folder else slot.stand_in()
+        return slot.released(folder) if folder else slot.stand_in("kubewright.tools.plugins.command")
     if name == "tls":
         if folder := programs.official_unless_built(release, "bridge"):
             return slot.released(folder)
@@ -86,8 +87,6 @@ def _fill(slot: _Slot, audience: Audience) -> str:
     if name == "kubernetes":
         folder = programs.official_unless_built(release, "kubernetes")
         return slot.released(folder) if folder else slot.binary(go.build("kubernetes"), "built from source")
-    if audience == "tests":
-        return slot.stand_in()
     try:
         return slot.released(release.install())
     except Unreachable as error:
@@ -98,7 +97,8 @@ def _fill(slot: _Slot, audience: Audience) -> str:
         ) from error
 
 
-def install(audience: Audience, name: str) -> None:
-    slot = _Slot(audience, name)
+def install(home: str, name: str, stand_in: str | None = None) -> None:
+    """`stand_in` is a module that serves as the plugin, unless one is supplied."""
+    slot = _Slot(home, name)
     with cache.locked(f"plugin-{name}"):
-        _write(slot.folder / "origin", f"{_fill(slot, audience)}\n", 0o644)
+        _write(slot.folder / "origin", f"{_fill(slot, home, stand_in)}\n", 0o644)

@@ -67,14 +67,6 @@ def talosctl(version: str = versions.TALOSCTL) -> None:
     _single_file(releases.talosctl(version), "talosctl", versions.TALOSCTL)
 
 
-def helm() -> None:
-    cache.link(layout.bin_folder() / "helm", conda.package("kubernetes-helm") / "bin" / "helm")
-
-
-def actionlint() -> None:
-    cache.link(layout.bin_folder() / "actionlint", conda.package("actionlint") / "bin" / "actionlint")
-
-
 def coredns() -> Path:
     """The binary for the node image."""
     release = official_unless_built(releases.coredns(), "coredns")

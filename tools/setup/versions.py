@@ -6,7 +6,6 @@ PULUMI = "3.277.0"
 KUBECTL = "1.34.3"
 TALOSCTL = "1.12.6"  # for the tests. A stack gets that of its own Talos version
 COREDNS = "1.15.0"
-TESTED_KUBERNETES = ("1.34.3", "1.33.4")
 
 
 def plugin(name: str) -> str:

@@ -9,8 +9,8 @@ import base64
 import uuid
 from typing import Any
 
-from kubewright.tools.plugins.proxmoxve_api import Missing, request, task
 from kubewright.tools.plugins.serve import UNKNOWN, Call, Diff, Failure, Properties, Resource, differences
+from tests.plugins.proxmoxve_api import Missing, request, task
 
 _SIMPLE = {
     "name": "name",

@@ -1,7 +1,7 @@
-from kubewright.tools.plugins.libvirt.domain import Domain
-from kubewright.tools.plugins.libvirt.network import Network
-from kubewright.tools.plugins.libvirt.storage import CloudInitDisk, Volume
 from kubewright.tools.plugins.serve import serve
+from tests.plugins.libvirt.domain import Domain
+from tests.plugins.libvirt.network import Network
+from tests.plugins.libvirt.storage import CloudInitDisk, Volume
 
 RESOURCES = {
     "libvirt:index/cloudInitDisk:CloudInitDisk": CloudInitDisk(),

@@ -1,0 +1,3 @@
+from tests.lab.tools import main
+
+main()
