@@ -6,7 +6,8 @@ import json
 import pytest
 
 from kubewright.model.errors import KubewrightError
-from kubewright.operations.machines.proxmox.deed import Deed, verify
+from kubewright.operations.inspection.deed import verify
+from kubewright.operations.machines.proxmox.deed import Deed
 from tests.proxmox.bench import IDENTITY, TALOS, apply, edited, hypervisor, plant, project_on
 from tests.proxmox.double import SECRET, TOKEN, USER
 from tests.proxmox.double.state import options
