@@ -5,7 +5,7 @@ from typing import Any
 
 from kubewright.model import addon_rules, birth, charts, corrections
 from kubewright.model.changes import missed
-from kubewright.model.config.problems import SEALED
+from kubewright.model.config.problems import SealedProblem
 from kubewright.model.config.stack import read_config
 from kubewright.model.errors import ConfigError
 from kubewright.model.plan import API_PORT, Docker, Origins, Plan, Rollout
@@ -33,7 +33,7 @@ def parse(config: Mapping[str, Any], stack: str, previous: Plan | None = None) -
     for subject in (cluster, network, pools, addons):
         problems += subject.problems(draft)
     if problems:
-        only_sealed = all(problem.endswith(SEALED) for problem in problems)
+        only_sealed = all(isinstance(problem, SealedProblem) for problem in problems)
         raise (SealedConfigError if only_sealed else ConfigError)(dict.fromkeys(problems))
     plan = _build(draft)
     if problems := list(nodes.clashes(draft, plan)):

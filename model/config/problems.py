@@ -11,7 +11,11 @@ from pydantic_core import ErrorDetails
 from kubewright.model.config.section import Section, Stray
 from kubewright.model.config.values import PrivateError, Sealed, SealedError, nearest
 
-SEALED = "is encrypted, and the nodes cannot be laid out without it; only `pulumi preview` can check it"
+_SEALED = "is encrypted, and the nodes cannot be laid out without it; only `pulumi preview` can check it"
+
+
+class SealedProblem(str):
+    """Not a mistake: a value that only Pulumi can read."""
 
 
 def show(value: Any) -> str:
@@ -46,7 +50,9 @@ def explain(error: ValidationError, root: type[Section]) -> Iterator[str]:
     details = error.errors(include_url=False)
     mistyped = {(*each["loc"][:-1], each["input"].guess) for each in details if isinstance(each["input"], Stray)}
     for each in details:
-        if each["type"] != "missing" or each["loc"] not in mistyped:
+        if isinstance(each.get("ctx", {}).get("error"), SealedError) or isinstance(each["input"], Sealed):
+            yield SealedProblem(f"{key_of(each['loc'])}: the value {_SEALED}")
+        elif each["type"] != "missing" or each["loc"] not in mistyped:
             yield f"{key_of(each['loc'])}: {_sentence(each, root)}"
 
 
@@ -55,8 +61,6 @@ def _sentence(error: ErrorDetails, root: type[Section]) -> str:
     cause = context.get("error")
     if isinstance(value, Stray):
         return f"unknown key; {_advice(str(error['loc'][-1]), value, root)}"
-    if isinstance(cause, SealedError) or isinstance(value, Sealed):
-        return f"the value {SEALED}"
     if isinstance(cause, PrivateError):
         return f"the value {cause}"
     if cause:

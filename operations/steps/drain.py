@@ -50,8 +50,8 @@ def _must_leave(pod: Json) -> bool:
     )
 
 
-def _evict(live: Live, pod: Json) -> str:
-    """Returns why the pod is still there."""
+def _evict(live: Live, pod: Json) -> tuple[bool, str]:
+    """Returns whether the pod is on its way out, and why it is still there."""
     namespace, name = pod["metadata"]["namespace"], pod["metadata"]["name"]
     if "deletionTimestamp" not in pod["metadata"]:
         eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name, "namespace": namespace}}
@@ -60,8 +60,9 @@ def _evict(live: Live, pod: Json) -> str:
         except Refused as refusal:
             if refusal.status not in (404, 409):
                 causes = [cause["message"] for cause in refusal.body.get("details", {}).get("causes", [])]
-                return f"pod {namespace}/{name} may not be evicted: {' '.join(causes) or refusal.body.get('message')}"
-    return f"pod {namespace}/{name} is stopping"
+                why = " ".join(causes) or refusal.body.get("message")
+                return False, f"pod {namespace}/{name} may not be evicted: {why}"
+    return True, f"pod {namespace}/{name} is stopping"
 
 
 def _drain(live: Live, node: Node) -> None:
@@ -70,7 +71,7 @@ def _drain(live: Live, node: Node) -> None:
         if pods and live.unready(live.kube.find(f"/api/v1/nodes/{node.name}")):
             # Without a working kubelet, an evicted pod is never seen to stop.
             pods = [pod for pod in pods if "deletionTimestamp" not in pod["metadata"]]
-        if left := sorted((_evict(live, pod) for pod in pods), key=lambda reason: reason.endswith("is stopping")):
+        if left := [reason for _, reason in sorted(_evict(live, pod) for pod in pods)]:
             raise NotYet("; ".join(left[:3]) + (f"; and {len(left) - 3} more" if len(left) > 3 else ""))
 
     say(node.name, "draining")

@@ -8,6 +8,7 @@ from kubewright.model.identity import Authority, Identity
 from kubewright.operations.clients.certificates import issue_client
 from kubewright.operations.distributions.talos.bundle import encode, os_authority
 from kubewright.operations.distributions.talos.talosctl import Failure, File, as_yaml, talosctl
+from kubewright.operations.reporting.progress import NotYet
 
 PORT = 50000
 _QUICK = 10
@@ -88,6 +89,18 @@ class Api:
                 raise
             return True
         return False
+
+    def upgrade(self, image: str, client: tuple[int, ...], timeout: float) -> None:
+        """The answer comes after the pull, and from 1.13 after the installation. Only 1.12 checks etcd first."""
+        # From 1.13 talosctl would drain, wait and uncordon, ahead of the steps' checks. Before, it lacks the flag.
+        flags = ["--wait=false", *(["--drain=false"] if client >= (1, 13) else [])]
+        try:
+            self.call("upgrade", f"--image={image}", *flags, timeout=timeout)
+        except Failure as failure:
+            # A node that the hypervisor has just restarted may not be back in etcd yet.
+            if "etcd" in str(failure) and "member count" not in str(failure):
+                raise NotYet(str(failure)) from None
+            raise
 
     def maintenance_macs(self) -> set[str] | None:
         """The node's MAC addresses if it has no config yet; only then does it answer a client with no certificate."""

@@ -1,6 +1,7 @@
 """The changes to a running node. Each returns once it has taken effect."""
 
 import time
+from functools import partial
 
 from kubewright.model.errors import KubewrightError
 from kubewright.model.plan import Node
@@ -9,7 +10,7 @@ from kubewright.operations.distributions.talos import factory
 from kubewright.operations.distributions.talos.api import Api
 from kubewright.operations.distributions.talos.drift import RESTARTS_API_SERVER, installer_reasons
 from kubewright.operations.distributions.talos.machine_config import MachineConfig, minor, talos_of
-from kubewright.operations.distributions.talos.talosctl import Failure, Silence, client_version
+from kubewright.operations.distributions.talos.talosctl import Failure, client_version
 from kubewright.operations.reporting.progress import NotYet, say, wait
 
 # The keys of the machine config from which Talos makes the spec of each part of Kubernetes
@@ -27,21 +28,7 @@ def install(job: Job, node: Node, api: Api) -> None:
     talos, rollout = talos_of(node), job.plan.rollout
     factory.submit(job.plan.talos_factory, talos)
     boot = api.boot_id()
-    # From 1.13 talosctl would drain, wait and uncordon, ahead of the steps' checks. Before, it lacks the flag.
-    flags = ["--wait=false", *(["--drain=false"] if minor(client_version()) >= (1, 13) else [])]
-
-    def request() -> None:
-        try:
-            # The answer comes after the pull, and from 1.13 after the installation. Only 1.12 checks etcd first.
-            api.call("upgrade", f"--image={talos.installer}", *flags, timeout=rollout.timeout)
-        except Silence:
-            raise
-        except Failure as failure:
-            # A node that the hypervisor has just restarted may not be back in etcd yet.
-            if "etcd" in str(failure) and "member count" not in str(failure):
-                raise NotYet(str(failure)) from None
-            raise
-
+    request = partial(api.upgrade, talos.installer, minor(client_version()), rollout.timeout)
     say(node.name, f"installing {talos.installer}")
     wait(node.name, "Talos to accept the upgrade", request, rollout.health_timeout, interval=2)
     _await_boot(job, node, api, boot)

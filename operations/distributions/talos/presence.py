@@ -4,7 +4,7 @@ from kubewright.model.errors import NodeError
 from kubewright.model.plan import Node
 from kubewright.operations.distributions.base import Presence
 from kubewright.operations.distributions.talos.api import Api
-from kubewright.operations.distributions.talos.talosctl import Failure
+from kubewright.operations.distributions.talos.talosctl import Failure, Untrusted
 
 IN_SERVICE = ("booting", "running")
 
@@ -24,7 +24,7 @@ def presence(node: Node, api: Api) -> Presence:
                 if node.mac.lower() not in macs:
                     raise _stranger(node, f"a Talos machine without the MAC address {node.mac}") from None
                 return Presence.BLANK
-            if "unknown authority" not in str(failure):
+            if not isinstance(failure, Untrusted):
                 return Presence.UNREACHABLE
     raise _stranger(node, "a Talos node of another cluster")
 
