@@ -36,9 +36,13 @@ class Distribution(ABC):
         """What is wrong with the Plan or the tools, as far as that shows before a run; members may be asked."""
         return []
 
-    @abstractmethod
     def show(self, node: Node, secrets: bool) -> str:
         """The node's machine config as YAML documents. Without `secrets`, placeholders stand for the identity's."""
+        return ""
+
+    def rehearse_restore(self, members: Sequence[Node], snapshot: bytes) -> list[str]:
+        """Try on a running member what a restore needs of a node, and say how that went. Changes nothing."""
+        return []
 
     def etcd(self, addresses: Sequence[str]) -> Etcd:
         """The way to etcd on the control planes at these addresses."""

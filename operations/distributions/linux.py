@@ -55,7 +55,7 @@ class Linux(Distribution):
 
     def settings(self, node: Node) -> list[Setting]:
         settings = [linux_settings.hostname(node), linux_settings.authorized_keys(self.plan, self.job.identity)]
-        if not self.plan.docker:  # there the engine provides name servers and volumes
+        if not self.plan.backend_spec.containers:  # there the engine provides name servers and volumes
             settings += linux_disks.settings(node)
             if self.plan.network.dns:
                 settings.append(linux_settings.name_servers(self.plan, node))

@@ -66,7 +66,9 @@ def _tool_findings(tools: Mapping[str, str | None]) -> Iterator[Finding]:
 
 def _firewall_findings(plan: Plan) -> Iterator[Finding]:
     """Never blocking: a rule that we cannot judge may let the frames pass."""
-    if plan.backend_spec.local and (harm := forwarding.found() or (plan.docker and forwarding.foreseen())):
+    if plan.backend_spec.local and (
+        harm := forwarding.found() or (plan.backend_spec.containers and forwarding.foreseen())
+    ):
         yield Finding(*harm, blocking=False)
 
 

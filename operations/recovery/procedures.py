@@ -10,15 +10,12 @@ from pathlib import Path
 from kubewright.model.errors import ConfigError, KubewrightError
 from kubewright.model.history import History, Resource, own_resources, read_history, stored_clusters
 from kubewright.model.load import parse
-from kubewright.model.plan import Node, Plan
+from kubewright.model.plan import Plan
 from kubewright.model.restoring import misfits, other_minor
 from kubewright.model.run import Credentials, Job, Run
 from kubewright.model.supplied import read_supplied
-from kubewright.model.versions import minor
 from kubewright.model.words import some
 from kubewright.operations.clients.process import run as run_program
-from kubewright.operations.distributions.base import Presence
-from kubewright.operations.distributions.kubeadm import Kubeadm
 from kubewright.operations.machines import hypervisor_for
 from kubewright.operations.machines.base import Hypervisor, Machine
 from kubewright.operations.machines.proxmox.api import TOKEN_VARIABLE
@@ -174,20 +171,8 @@ def check_restore(backup: Backup) -> list[str]:
         *map(str, findings),
         *([] if target.in_file else ["checked with the backup's settings, not the program's"]),
     ]
-    return [*(f"warning: {doubt}" for doubt in doubts), *_rehearse(live, backup, list(old.values()))]
-
-
-def _rehearse(live: Live, backup: Backup, old: list[Node]) -> list[str]:
-    """Talos restores by itself. With kubeadm it takes a program from an image, which a node can try."""
-    if not (isinstance(live.distribution, Kubeadm) and backup.snapshot):
-        return []
-    wanted = minor(live.plan.kubernetes_version or "")
-    for node in old:
-        fits = node.is_control_plane and minor(node.kubernetes_version or "") == wanted
-        if fits and live.distribution.probe(node) is Presence.MEMBER:
-            live.distribution.rehearse_restore(node, backup.snapshot)
-            return [f"{node.name} unpacked the snapshot in a scratch folder."]
-    return ["warning: the snapshot is whole, but no control plane of its Kubernetes version answers to try it on"]
+    tried = live.distribution.rehearse_restore(list(old.values()), backup.snapshot) if backup.snapshot else []
+    return [*(f"warning: {doubt}" for doubt in doubts), *tried]
 
 
 def restore(backup: Backup) -> None:

@@ -10,6 +10,7 @@ from kubewright.model.errors import KubewrightError, NodeError
 from kubewright.model.plan import Node
 from kubewright.model.run import Job
 from kubewright.model.templates import Source
+from kubewright.model.versions import minor
 from kubewright.operations.clients.kube import Kube
 from kubewright.operations.clients.ssh import Unreachable
 from kubewright.operations.distributions import linux_settings
@@ -76,10 +77,16 @@ class Kubeadm(Linux):
         script = membership.init(self.plan, node, self._source(node), self.job.identity, found.etcd_tag, restore)
         self._kubeadm(node, "kubeadm init", script)
 
-    def rehearse_restore(self, node: Node, snapshot: bytes) -> None:
+    def rehearse_restore(self, members: Sequence[Node], snapshot: bytes) -> list[str]:
         """Unpack the snapshot on a control plane as `bootstrap` would, and throw the result away."""
-        image = self._stage(node, self._inspect(node), io.BytesIO(snapshot))
-        self.work(node, "trying the restore", restoring.rehearse(self.plan, node, image))
+        wanted = minor(self.plan.kubernetes_version or "")
+        for node in members:
+            fits = node.is_control_plane and minor(node.kubernetes_version or "") == wanted
+            if fits and self.probe(node) is Presence.MEMBER:
+                image = self._stage(node, self._inspect(node), io.BytesIO(snapshot))
+                self.work(node, "trying the restore", restoring.rehearse(self.plan, node, image))
+                return [f"{node.name} unpacked the snapshot in a scratch folder."]
+        return ["warning: the snapshot is whole, but no control plane of its Kubernetes version answers to try it on"]
 
     def join(self, node: Node, via: Node) -> None:
         if self._provision(node) is None:
@@ -111,7 +118,7 @@ class Kubeadm(Linux):
         # Only with an edit of the mirrors: a node that has long ignored them is neither restarted nor refused.
         edited = self.plan.registry_mirrors and self.outstanding(node, [software.mirrors(self.plan)])
         if edited and not self._inspect(node).reads_mirrors:
-            if self.plan.docker:
+            if self.plan.backend_spec.containers:
                 say(node.name, "restarting containerd, to make it read the mirrors")
                 self.work(node, "enabling mirrors", software.READ_MIRRORS)
             else:
@@ -203,7 +210,8 @@ class Kubeadm(Linux):
             self.work(node, "installing packages", lines(membership.UNLESS_MEMBER, software.install(self.plan, node)))
             self._download(node)
             found = self._inspect(node)
-        elif self.plan.docker and self.plan.registry_mirrors and not found.reads_mirrors:  # it was reset, and is old
+        elif self.plan.backend_spec.containers and self.plan.registry_mirrors and not found.reads_mirrors:
+            # It was reset, and is old.
             self.work(node, "enabling mirrors", software.READ_MIRRORS)
             found = self._inspect(node)
         self._require(node, found.lacks_to_join(self.plan, node))
@@ -215,7 +223,9 @@ class Kubeadm(Linux):
             origin,
             linux_settings.apply(settings, patient=False),
             # A data disk may now cover containerd's folder.
-            "systemctl restart containerd" if not self.plan.docker and any(d.mount for d in node.disks) else "",
+            "systemctl restart containerd"
+            if not self.plan.backend_spec.containers and any(d.mount for d in node.disks)
+            else "",
             software.link(node, found),
             kubelet.configure(self.plan, self._source(node), found),
             software.import_images(node),

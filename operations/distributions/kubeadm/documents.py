@@ -176,7 +176,7 @@ def _kubelet() -> Document:
 
 def _proxy(plan: Plan) -> Document:
     document: Document = {"apiVersion": "kubeproxy.config.k8s.io/v1alpha1", "kind": "KubeProxyConfiguration"}
-    if plan.docker:  # zero leaves these sysctls alone; they are the host's
+    if plan.backend_spec.containers:  # zero leaves these sysctls alone; they are the host's
         document["conntrack"] = {"maxPerCore": 0, "tcpEstablishedTimeout": "0s", "tcpCloseWaitTimeout": "0s"}
     return document
 
@@ -191,7 +191,7 @@ def _registration(plan: Plan, node: Node) -> Document:
 
 
 def _skipped(plan: Plan) -> list[str]:
-    return [*SKIPPED_EVERYWHERE, *(SKIPPED_IN_CONTAINERS if plan.docker else ())]
+    return [*SKIPPED_EVERYWHERE, *(SKIPPED_IN_CONTAINERS if plan.backend_spec.containers else ())]
 
 
 def _local_endpoint(plan: Plan, node: Node) -> Document:

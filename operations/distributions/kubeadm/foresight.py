@@ -62,7 +62,7 @@ def _obstacles(linux: Linux, node: Node, answers: dict[str, str]) -> Iterator[Fi
     if plan.registry_mirrors and not found.reads_mirrors:
         edited = bool(linux_settings.outstanding([software.mirrors(plan)], answers["applied"]))
         problem = f"cluster.registryMirrors has no effect without {host.MIRRORS_SETTING}"
-        if not plan.docker:
+        if not plan.backend_spec.containers:
             yield Finding(problem, "set that on the node and restart containerd, or remove the mirrors", edited)
         elif not edited:
             yield Finding(problem, "it is set with the next edit of the mirrors, or with a rebuild", blocking=False)

@@ -36,7 +36,7 @@ def programs(plan: Plan, node: Node) -> dict[str, str]:
         **dict.fromkeys(("mount", "losetup"), "mount"),
         **dict.fromkeys(("flock", "setsid", "setpriv"), "util-linux"),
     }
-    if not plan.docker:
+    if not plan.backend_spec.containers:
         needed |= {"modprobe": "kmod", "swapoff": "mount", "resize2fs": "e2fsprogs"}
         needed |= dict.fromkeys(("findmnt", "lsblk", "blkid"), "util-linux")
     if node.is_control_plane and plan.network.vip:

@@ -62,7 +62,7 @@ def source(plan: Plan, node: Node) -> Source:
     }
     if node.provider_id:
         config["providerID"] = node.provider_id
-    if plan.docker:  # the swap, the disk and the cgroup version are the host's
+    if plan.backend_spec.containers:  # the swap, the disk and the cgroup version are the host's
         disks = ("nodefs.available", "nodefs.inodesFree", "imagefs.available", "imagefs.inodesFree")
         config |= {"failSwapOn": False, "failCgroupV1": False, "evictionHard": dict.fromkeys(disks, "0%")}
     return {"kubelet flags": flags, "kubelet": config}
@@ -84,7 +84,7 @@ def kernel(plan: Plan) -> str:
     parts = ["echo 1 >/proc/sys/net/ipv4/ip_forward"]
     if any(":" in pods for pods in plan.network.pods):
         parts += [f"echo 1 >/proc/sys/net/ipv6/conf/{cards}/forwarding" for cards in ("all", "default")]
-    if not plan.docker:  # all of these are host-wide
+    if not plan.backend_spec.containers:  # all of these are host-wide
         parts += [
             "modprobe -qa overlay br_netfilter || true",
             "swapoff -a",
