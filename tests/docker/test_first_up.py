@@ -182,9 +182,12 @@ def test_with_one_control_plane_down_no_other_is_disrupted(project):
     assert not any(node["spec"].get("unschedulable") for node in cluster.nodes(project).values())
 
 
-def test_refresh_starts_a_stopped_machine(project):
+def test_refresh_starts_a_stopped_machine_and_a_worker_is_rebuilt_in_the_same_run(project):
+    before = containers()
     project.unset("pools.control.memory")
+    project.set(("pools", "work", "nodes", "dev-work-2"), {"generation": 2})
     project.up("--skip-preview", "--refresh")
+    assert [name for name, (made, _) in containers().items() if made != before[name][0]] == ["dev-work-2"]
     assert_converged(project, control=[1, 2, 3], work=[1, 2])
 
 
