@@ -18,7 +18,8 @@ def _live(job: str) -> Live:
 
 def _holds_data(live: Live, node: Node, machine: Machine) -> bool:
     if not live.has_kubernetes:
-        return False
+        # Nothing tells a leftover from a machine that `adopt` found newer than its backup, so one that runs is kept.
+        return live.run.established and live.hypervisor.adopts and machine.running and machine.mark.birth == node.birth
     if live.run.established:
         return live.kube.find(f"/api/v1/nodes/{node.name}") is not None
     # The state knows of no cluster, but with a supplied identity it may be the state that was lost.
