@@ -6,6 +6,7 @@ import yaml
 
 from kubewright.model.plan import Node, Plan
 from kubewright.model.templates import Source
+from kubewright.operations.distributions.base import own_labels
 from kubewright.operations.distributions.kubeadm import layout
 from kubewright.operations.distributions.kubeadm.documents import addresses
 from kubewright.operations.distributions.kubeadm.host import Host
@@ -15,9 +16,6 @@ _FOLDER = f"{STATE}/kubelet"
 _OWN_RESOLVER = f"{_FOLDER}/resolv.conf"
 # What it reads when it starts, as words for the shell.
 CONFIGURATION = f"/var/lib/kubelet/config.yaml /var/lib/kubelet/*.env {_FOLDER}/flags.env {_FOLDER}/config.d/*.conf"
-_RESERVED = ("kubernetes.io", "k8s.io")
-_OPEN = ("kubelet.kubernetes.io", "node.kubernetes.io")
-_TOPOLOGY = ("topology.kubernetes.io/region", "topology.kubernetes.io/zone")
 
 _UNIT = f"""\
 [Unit]
@@ -38,17 +36,6 @@ ExecStart={layout.BIN}/kubelet --config=/var/lib/kubelet/config.yaml --config-di
 Restart=always
 RestartSec=1
 """
-
-
-def own_labels(node: Node) -> dict[str, str]:
-    """The labels that a kubelet may give itself. It refuses to start with any other; the steps set those."""
-
-    def under(key: str, domains: tuple[str, ...]) -> bool:
-        prefix = key.rpartition("/")[0]
-        return any(prefix == domain or prefix.endswith(f".{domain}") for domain in domains)
-
-    labels = node.labels.items()
-    return {key: value for key, value in labels if key in _TOPOLOGY or under(key, _OPEN) or not under(key, _RESERVED)}
 
 
 def source(plan: Plan, node: Node) -> Source:

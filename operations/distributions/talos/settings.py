@@ -7,13 +7,12 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from kubewright.model.plan import Disk, Node, Plan
+from kubewright.operations.distributions.base import own_labels
 
 Document = dict[str, Any]
 KUBEPRISM_PORT = 7445
 _PRIMARY_LINK = "net0"
 _CONTROL_PLANE_TAINT = "node-role.kubernetes.io/control-plane"
-_RESERVED_LABEL = re.compile(r"([^/]+\.)?(kubernetes|k8s)\.io/")
-_KUBELET_LABEL = re.compile(r"([^/]+\.)?(node|kubelet)\.kubernetes\.io/|topology\.kubernetes\.io/(region|zone)$")
 
 
 def settings(plan: Plan, node: Node) -> list[Document]:
@@ -50,10 +49,7 @@ def _takes_workloads(node: Node) -> bool:
 
 
 def _machine(plan: Plan, node: Node) -> Document:
-    # One label that a kubelet may not set would void the rest. The steps put all of them on the Node afterwards.
-    labels: Document = {
-        key: value for key, value in node.labels.items() if _KUBELET_LABEL.match(key) or not _RESERVED_LABEL.match(key)
-    }
+    labels: Document = own_labels(node)
     if node.is_control_plane and _takes_workloads(node):
         labels["node.kubernetes.io/exclude-from-external-load-balancers"] = {"$patch": "delete"}
     features: Document = {"kubePrism": {"enabled": True, "port": KUBEPRISM_PORT}}
