@@ -46,6 +46,13 @@ class Kube:
         """Ask one server, once."""
         self._client.request("GET", _url(server) + "/readyz", timeout=5)
 
+    def is_ready(self, server: str) -> bool:
+        try:
+            self.require_ready(server)
+        except (Unavailable, Refused):
+            return False
+        return True
+
     def get(self, path: str) -> Json:
         return self._request("GET", path)
 

@@ -89,16 +89,8 @@ class Survey:
         addresses = [*own, *filter(None, [self._plan.network.vip])]
         self._servers = {a: found for a, found in zip(addresses, together(shown, addresses), strict=True) if found}
         kube = Kube(self._identity.kubernetes, own)
-
-        def ready(address: str) -> bool:
-            try:
-                if address in self._servers:
-                    kube.require_ready(address)
-            except KubewrightError:
-                return False
-            return address in self._servers
-
-        serving = [address for address, answer in zip(own, together(ready, own), strict=True) if answer]
+        answers = together(lambda address: address in self._servers and kube.is_ready(address), own)
+        serving = [address for address, answer in zip(own, answers, strict=True) if answer]
         down = [node.name for node in self._plan.control_planes if node.address not in serving]
         self._problems += [f"{name}: its API server is not ready" for name in down]
         if serving:

@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import IO
 
-from kubewright.model.errors import KubewrightError, NodeError
+from kubewright.model.errors import NodeError
 from kubewright.model.plan import Node
 from kubewright.model.run import Job
 from kubewright.model.templates import Source
@@ -150,7 +150,8 @@ class Kubeadm(Linux):
 
     def step_aside(self, node: Node) -> None:
         # With nobody to take the address over, the node keeps it: its own upgrade goes through it.
-        if self.plan.network.vip and node.is_control_plane and any(map(self._serves, self._others(node))):
+        others = (other.address for other in self._others(node))
+        if self.plan.network.vip and node.is_control_plane and any(map(self._kube.is_ready, others)):
             self.work(node, "handing over the API address", vip.STOP)
 
     def step_back(self, node: Node) -> None:
@@ -184,13 +185,6 @@ class Kubeadm(Linux):
 
     def _others(self, node: Node) -> list[Node]:
         return [other for other in self._control_planes if other.address != node.address]
-
-    def _serves(self, node: Node) -> bool:
-        try:
-            self._kube.require_ready(node.address)
-        except KubewrightError:
-            return False
-        return True
 
     def _blank_settings(self, node: Node) -> list[Setting]:
         return [*super().settings(node), software.mirrors(self.plan)]
