@@ -1,6 +1,5 @@
 """`kubewright render`"""
 
-import json
 from datetime import date
 from pathlib import Path
 
@@ -10,10 +9,8 @@ import yaml
 from kubewright.model.config.problems import pick, show
 from kubewright.model.errors import KubewrightError
 from kubewright.model.history import History
-from kubewright.model.identity import Identity
 from kubewright.model.load import parse
-from kubewright.model.placeholders import PLACEHOLDER, public_plan
-from kubewright.model.plan import Plan
+from kubewright.model.placeholders import public_plan
 from kubewright.model.run import Job, Run
 from kubewright.operations.cli import options
 from kubewright.operations.project import stack_state
@@ -41,7 +38,7 @@ def command(file: Path, node: str | None, addon: str | None, stack: str | None, 
     past = stack_state.history(stack) if stack else History()
     with blaming(file):
         if stack and show_secrets:
-            plan = parse(_decrypted(file, stack), stack, past.standing)
+            plan = parse(stack_state.config(stack, file), stack, past.standing)
         else:
             plan = public_plan(config, stack or name_for(file), past.standing)
     if addon:
@@ -49,30 +46,16 @@ def command(file: Path, node: str | None, addon: str | None, stack: str | None, 
 
         click.echo(yaml.safe_dump_all(render_addon(plan, addon), sort_keys=False), nl=False)
         return
+    from kubewright.operations.clients.certificates import throwaway_identity
     from kubewright.operations.distributions import distribution_for
 
     if not (found := plan.node(node or "")):
         fix = pick(node or "", [each.name for each in plan.nodes], "add it")
         raise KubewrightError(f"--node: {show(node)} is not a node of this stack; {fix}")
     if not show_secrets:
-        job = _with_throwaway_keys(plan)
+        job = Job(run=Run(serial=1, plan=plan, renew_before=date.max), identity=throwaway_identity())
     elif past.job:
         job = past.job.model_copy(update={"run": past.job.run.settled(plan)})
     else:
         raise KubewrightError(f"the stack {stack} has no keys yet; run `pulumi up`, or leave out --show-secrets")
     click.echo(distribution_for(job).show(found, show_secrets), nl=False)
-
-
-def _decrypted(file: Path, stack: str) -> dict[str, str]:
-    arguments = ("config", "--json", "--show-secrets", f"--config-file={file.resolve()}")
-    entries = json.loads(stack_state.pulumi(stack, f"decrypt {file}", *arguments))
-    return {key: entry.get("value", "") for key, entry in entries.items()}
-
-
-def _with_throwaway_keys(plan: Plan) -> Job:
-    from kubewright.operations.clients.certificates import throwaway_authority
-
-    spare = throwaway_authority()
-    authorities = dict.fromkeys(("kubernetes", "etcd", "front_proxy", "talos"), spare)
-    identity = Identity.model_validate(authorities | {"service_account_key": spare.key, "seed": PLACEHOLDER})
-    return Job(run=Run(serial=1, plan=plan, renew_before=date.max), identity=identity)

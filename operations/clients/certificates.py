@@ -1,7 +1,7 @@
 """Short-lived client certificates, made in memory, so that a step never depends on one that may have expired."""
 
 import ssl
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 
 from cryptography import x509
@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from kubewright.model.errors import KubewrightError
-from kubewright.model.identity import Authority
+from kubewright.model.identity import Authority, Identity
 from kubewright.operations.clients.https import mutual_tls
 
 
@@ -20,12 +20,18 @@ def _pem(key: ec.EllipticCurvePrivateKey) -> str:
 
 
 def throwaway_authority() -> Authority:
-    """For checking a stack that has no identity yet."""
     key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
     name = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, "throwaway")])
     builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now, now + timedelta(days=1))
     certificate = builder.add_extension(x509.BasicConstraints(True, None), critical=True).sign(key, hashes.SHA256())
     return Authority(certificate=certificate.public_bytes(serialization.Encoding.PEM).decode(), key=_pem(key))
+
+
+def throwaway_identity(supplied: Mapping[str, Authority] = {}) -> Identity:
+    """For checking or showing a stack that has no identity yet."""
+    spare = throwaway_authority()
+    authorities = {**dict.fromkeys(("kubernetes", "etcd", "front_proxy", "talos"), spare), **supplied}
+    return Identity.model_validate(authorities | {"service_account_key": spare.key, "seed": spare.key})
 
 
 def issue_client(authority: Authority, name: str, groups: Sequence[str] = ()) -> tuple[str, str]:

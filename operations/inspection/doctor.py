@@ -10,14 +10,13 @@ from typing import Any
 from kubewright.model.config.stack import StackConfig
 from kubewright.model.errors import ConfigError, KubewrightError
 from kubewright.model.history import History
-from kubewright.model.identity import Identity
 from kubewright.model.intent import decide
 from kubewright.model.load import parse, warnings
 from kubewright.model.plan import Plan
 from kubewright.model.run import Credentials, Job
 from kubewright.model.supplied import Supplied, read_supplied
 from kubewright.model.versions import order
-from kubewright.operations.clients.certificates import throwaway_authority
+from kubewright.operations.clients.certificates import throwaway_identity
 from kubewright.operations.clients.process import run
 from kubewright.operations.reporting.findings import Finding
 from kubewright.operations.steps.live import Live
@@ -88,12 +87,7 @@ def _findings(
     except ConfigError as error:
         yield from map(_finding, error.problems)
         intent = decide(plan, History(machines=past.machines), date.today())
-    if past.job:
-        identity = past.job.identity
-    else:
-        spare = throwaway_authority()
-        authorities = dict.fromkeys(("kubernetes", "etcd", "front_proxy", "talos"), spare) | supplied.authorities
-        identity = Identity.model_validate(authorities | {"service_account_key": spare.key, "seed": spare.key})
+    identity = past.job.identity if past.job else throwaway_identity(supplied.authorities)
     # With nothing to do, the run is the last one, whose nodes have long since come and gone.
     coming = intent.run.settled(plan) if intent.run is past.intent else intent.run
     live = Live(Job(run=coming, identity=identity, credentials=credentials))

@@ -3,6 +3,7 @@
 import json
 import subprocess
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from kubewright.model.config.stack import NAMESPACE
@@ -77,9 +78,11 @@ def describes(settings: Mapping[str, Any], cluster: StoredCluster) -> bool:
     return sections > 1 and (cluster.alone or cluster.name == "cluster")
 
 
-def config(stack: str | None) -> dict[str, Any]:
+def config(stack: str | None, file: Path | None = None) -> dict[str, Any]:
     """As the program gets it: each value as text, with its secrets in clear."""
-    entries = json.loads(pulumi(stack, "read the stack's config", "config", "--json", "--show-secrets"))
+    purpose = f"decrypt {file}" if file else "read the stack's config"
+    flags = [f"--config-file={file.resolve()}"] if file else []
+    entries = json.loads(pulumi(stack, purpose, "config", "--json", "--show-secrets", *flags))
     return {key: entry.get("value", "") for key, entry in entries.items()}
 
 
