@@ -1,7 +1,6 @@
 """What a member runs, and the scripts that bring it to another version or give it new certificates."""
 
 import base64
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date
@@ -11,6 +10,7 @@ from cryptography import x509
 from kubewright.model.errors import NodeError
 from kubewright.model.plan import Node, Plan
 from kubewright.model.templates import Source
+from kubewright.model.versions import dotted, minor, order
 from kubewright.operations.distributions.kubeadm import documents, kubelet, software, vip
 from kubewright.operations.distributions.kubeadm.host import VERSION, Host
 from kubewright.operations.distributions.kubeadm.layout import BIN, CONFIGS, KUBERNETES, PKI, RENEWING, UPGRADING
@@ -45,21 +45,21 @@ def due(plan: Plan, node: Node, answers: Mapping[str, str], renew_before: date) 
 
 def _upgrade_due(node: Node, answers: Mapping[str, str]) -> str | None:
     wanted = node.kubernetes_version or ""
-    running = sorted(set(VERSION.findall(answers["versions"])), key=_numbers)
+    running = sorted(set(VERSION.findall(answers["versions"])), key=order)
     if not running:
         raise NodeError(
             node.name, "inspection", f"{BIN}/kubelet does not run; raise the node's generation to rebuild it"
         )
     oldest, newest = running[0], running[-1]
-    if _numbers(newest)[:2] > _numbers(wanted)[:2]:
+    if minor(newest) > minor(wanted):
         problem = f"it already runs Kubernetes {newest}, and cannot go back to {wanted}"
         raise NodeError(
             node.name, "upgrade", f"{problem}; set cluster.kubernetesVersion to {newest} to finish the upgrade"
         )
-    major, minor, _ = _numbers(oldest)
-    if _numbers(wanted)[1] > minor + 1:
+    following = (minor(oldest)[0], minor(oldest)[1] + 1)
+    if minor(wanted) > following:
         problem = f"it runs Kubernetes {oldest}, and cannot skip a minor version on the way to {wanted}"
-        way = f"go to {major}.{minor + 1} first, or raise the node's generation to rebuild it"
+        way = f"go to {dotted(following)} first, or raise the node's generation to rebuild it"
         raise NodeError(node.name, "upgrade", f"{problem}; {way}")
     if others := [version for version in running if version != wanted]:
         return f"Kubernetes {others[0]} -> {wanted}"
@@ -132,7 +132,3 @@ until {vip.readiness(node)}; do
   sleep 0.5
 done""",
     )
-
-
-def _numbers(version: str) -> tuple[int, ...]:
-    return tuple(map(int, re.findall(r"\d+", version)))

@@ -5,13 +5,12 @@ from collections.abc import Iterator
 from kubewright.model.errors import KubewrightError
 from kubewright.model.plan import Node
 from kubewright.model.run import Job
+from kubewright.model.versions import dotted
 from kubewright.operations.distributions.talos.machine_config import DIALECT, minor, render, talos_of
 from kubewright.operations.distributions.talos.settings import volume_name
 from kubewright.operations.distributions.talos.talosctl import Failure, client_version
 from kubewright.operations.reporting.findings import Finding
 from kubewright.operations.reporting.progress import together
-
-_OLDEST = ".".join(map(str, DIALECT))
 
 
 def findings(job: Job) -> list[Finding]:
@@ -20,7 +19,7 @@ def findings(job: Job) -> list[Finding]:
     except KubewrightError as error:
         return [Finding("talosctl does not run", str(error))]
     if minor(client) < DIALECT:
-        return [Finding(f"talosctl {client} is older than {_OLDEST}", "run `make setup` and `. ./activate`")]
+        return [Finding(f"talosctl {client} is older than {dotted(DIALECT)}", "run `make setup` and `. ./activate`")]
     # One of each kind is enough: the others differ in nothing that talosctl could refuse.
     kinds = {repr((it.pool, it.talos, it.disks, len(it.nics))): it for it in reversed(job.plan.nodes)}.values()
     found = together(lambda node: [*_version(node, client), *_mounts(job, node), *_config(job, node)], kinds, 4)

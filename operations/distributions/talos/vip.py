@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 
-from kubewright.model.versions import order
+from kubewright.model.versions import minor, order
 from kubewright.operations.distributions.talos.api import Api
 
 _LEASE = 60  # seconds
@@ -19,8 +19,7 @@ def leaves_dead_keys(version: str) -> bool:
 
     If the holder leaves meanwhile, that place wins, and nobody has the address.
     """
-    major, minor = order(version)[0][:2]
-    return (major, minor) in _FIXED and order(version) < order(_FIXED[major, minor])
+    return minor(version) in _FIXED and order(version) < order(_FIXED[minor(version)])
 
 
 def dead_keys_gone(others: Sequence[Api], last_reset: float | None) -> float:
