@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 from kubewright.model.identity import Authority
 from kubewright.operations.clients.certificates import client_context
-from kubewright.operations.clients.https import Client, Json, NoAnswer, Refused, Unavailable
+from kubewright.operations.clients.https import Client, Json, NoAnswer, Refused, Unavailable, origin
 from kubewright.operations.reporting.progress import together
 
 
@@ -130,4 +130,4 @@ class Etcd:
         return self._client.request("POST", self._url(address, path), body, timeout=8)
 
     def _url(self, address: str, path: str) -> str:
-        return f"https://[{address}]:{self._port}{path}" if ":" in address else f"https://{address}:{self._port}{path}"
+        return origin(address, self._port) + path

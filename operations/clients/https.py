@@ -1,6 +1,7 @@
 """JSON over mutual TLS, as both the Kubernetes API and etcd's gateway speak it."""
 
 import json
+import socket
 import ssl
 import tempfile
 from collections.abc import Iterator
@@ -28,6 +29,18 @@ class Refused(KubewrightError):
     def __init__(self, url: str, status: int, body: Json) -> None:
         self.status, self.body = status, body
         super().__init__(f"{url} answered {status}: {body.get('message', '')}")
+
+
+def origin(address: str, port: int) -> str:
+    return f"https://[{address}]:{port}" if ":" in address else f"https://{address}:{port}"
+
+
+def listens(address: str, port: int, timeout: float) -> bool:
+    try:
+        socket.create_connection((address, port), timeout).close()
+    except OSError:
+        return False
+    return True
 
 
 def _decode(data: bytes) -> Json:

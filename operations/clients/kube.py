@@ -9,13 +9,11 @@ from collections.abc import Sequence
 from kubewright.model.identity import Authority
 from kubewright.model.plan import API_PORT
 from kubewright.operations.clients.certificates import client_context
-from kubewright.operations.clients.https import Client, Json, Refused, Unavailable
+from kubewright.operations.clients.https import Client, Json, Refused, Unavailable, origin
 
 
 def _url(server: str) -> str:
-    if server.startswith("https://"):
-        return server
-    return f"https://[{server}]:{API_PORT}" if ":" in server else f"https://{server}:{API_PORT}"
+    return server if server.startswith("https://") else origin(server, API_PORT)
 
 
 class Kube:

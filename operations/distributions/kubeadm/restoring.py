@@ -5,6 +5,7 @@ from shlex import join, quote
 
 from kubewright.model.plan import Node, Plan
 from kubewright.model.templates import Source
+from kubewright.operations.clients.https import origin
 from kubewright.operations.distributions.kubeadm import documents, host
 from kubewright.operations.distributions.kubeadm.host import Host
 from kubewright.operations.distributions.kubeadm.layout import BIN, ETCD, MIRRORS, RESTORE, SNAPSHOT
@@ -52,8 +53,7 @@ def rehearse(plan: Plan, node: Node, image: str) -> str:
 
 def _unpack(plan: Plan, node: Node, image: str, folder: str) -> str:
     image, program = tool(image)
-    address = documents.addresses(plan, node)[0]
-    peer = f"https://[{address}]:2380" if ":" in address else f"https://{address}:2380"
+    peer = origin(documents.addresses(plan, node)[0], 2380)
     command = [
         *(f"/usr/local/bin/{program}", "snapshot", "restore", "/snapshot.db", "--data-dir", "/data/restored"),
         *("--name", node.name, "--initial-cluster", f"{node.name}={peer}", "--initial-advertise-peer-urls", peer),

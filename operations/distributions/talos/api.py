@@ -1,11 +1,11 @@
 """One node's Talos API."""
 
 import json
-import socket
 from typing import Any, Literal
 
 from kubewright.model.identity import Authority, Identity
 from kubewright.operations.clients.certificates import issue_client
+from kubewright.operations.clients.https import listens
 from kubewright.operations.distributions.talos.bundle import encode, os_authority
 from kubewright.operations.distributions.talos.talosctl import Failure, File, as_yaml, talosctl
 from kubewright.operations.reporting.progress import NotYet
@@ -32,11 +32,7 @@ class Api:
         self._credentials = credentials
 
     def listens(self) -> bool:
-        try:
-            socket.create_connection((self.address, PORT), timeout=2).close()
-        except OSError:
-            return False
-        return True
+        return listens(self.address, PORT, timeout=2)
 
     def call(self, *arguments: str | File, timeout: float = 60) -> str:
         target = [f"--endpoints={self.address}", f"--nodes={self.address}"]

@@ -1,13 +1,13 @@
 """Whether something else already uses the VM ids, addresses or MACs of a Plan."""
 
 import re
-import socket
 from collections.abc import Iterator, Mapping, Sequence
 from ipaddress import ip_network
 
 from kubewright.model.plan import Node
 from kubewright.model.run import Job
 from kubewright.model.words import some
+from kubewright.operations.clients.https import listens
 from kubewright.operations.machines.proxmox import guests
 from kubewright.operations.machines.proxmox.api import CONNECTIONS, Api
 from kubewright.operations.machines.proxmox.guests import Guest
@@ -74,13 +74,7 @@ def _own(card: object) -> list[str]:
 
 
 def _answers(address: str) -> bool:
-    for port in _PORTS:
-        try:
-            socket.create_connection((address, port), timeout=0.3).close()
-        except OSError:
-            continue
-        return True
-    return False
+    return any(listens(address, port, timeout=0.3) for port in _PORTS)
 
 
 def _answering(nodes: Sequence[Node], job: Job) -> Iterator[Finding]:
