@@ -62,19 +62,18 @@ class Ssh:
 
     def run(self, node: Node, stage: str, script: str, timeout: float = 120, check: bool = True) -> Result:
         """Run POSIX shell under `set -eu`. It travels on standard input, so it may hand secrets to shell built-ins."""
-        result = self._execute(node, stage, "sh -s", io.BytesIO(as_input(script).encode()), timeout)
-        return _checked(node, stage, result) if check else result
+        return self._execute(node, stage, "sh -s", io.BytesIO(as_input(script).encode()), timeout, check)
 
     def upload(self, node: Node, stage: str, source: IO[bytes], path: str, timeout: float = 600) -> None:
         """Stream a file of any size to the node, for root's eyes only."""
         script = 'umask 077 && mkdir -p "${1%/*}" && cat >"$1"'
-        _checked(node, stage, self._execute(node, stage, shlex.join(["sh", "-c", script, "sh", path]), source, timeout))
+        self._execute(node, stage, shlex.join(["sh", "-c", script, "sh", path]), source, timeout, check=True)
 
     def close(self) -> None:
         while self._transports:
             self._transports.popitem()[1].close()
 
-    def _execute(self, node: Node, stage: str, command: str, stdin: IO[bytes], timeout: float) -> Result:
+    def _execute(self, node: Node, stage: str, command: str, stdin: IO[bytes], timeout: float, check: bool) -> Result:
         deadline = time.monotonic() + timeout
         out, err = bytearray(), bytearray()
         try:
@@ -106,6 +105,8 @@ class Ssh:
             raise Unreachable(node.name, stage, f"no SSH at {node.address}: {str(failure) or 'closed'}") from None
         if code < 0:
             raise Unreachable(node.name, stage, f"the SSH session at {node.address} ended before its command did")
+        if code and check:
+            raise NodeError(node.name, stage, f"exit code {code}", (err or out).decode(errors="replace"))
         return Result(code, out.decode(errors="replace"), err.decode(errors="replace"))
 
     def _channel(self, node: Node, stage: str) -> paramiko.Channel:
@@ -144,9 +145,3 @@ class Ssh:
             raise
         transport.set_keepalive(5)
         return transport
-
-
-def _checked(node: Node, stage: str, result: Result) -> Result:
-    if result.code:
-        raise NodeError(node.name, stage, f"exit code {result.code}", result.err or result.out)
-    return result

@@ -153,13 +153,13 @@ def check_restore(backup: Backup) -> list[str]:
     else:
         machines = target.hypervisor.inventory()
         identity, old = job.identity, {n.name: n for n in _standing(backup.job.plan, target.plan, machines).nodes}
+    creating = [node for node in target.plan.nodes if node.name not in old]
     coming = {
-        "creating": tuple(node.name for node in target.plan.nodes if node.name not in old),
+        "creating": tuple(node.name for node in creating),
         "departing": tuple(node for node in old.values() if not target.plan.node(node.name)),
         "rebuilding": tuple(node for node in old.values() if target.plan.node(node.name)),
     }
     live = Live(Job(run=job.run.model_copy(update=coming), identity=identity, credentials=job.credentials))
-    creating = [node for node in target.plan.nodes if node.name not in old]
     findings = [*live.hypervisor.findings(creating), *live.distribution.findings()]
     if blocking := [str(finding) for finding in findings if finding.blocking]:
         raise KubewrightError("\n".join(blocking))

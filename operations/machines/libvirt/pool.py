@@ -19,22 +19,10 @@ _making = threading.Lock()
 
 @dataclass(frozen=True)
 class Volume:
-    name: str
     path: str
     capacity: int
     allocation: int
     backing: tuple[str, str] | None  # path and format
-
-    @classmethod
-    def parse(cls, xml: Element) -> "Volume":
-        base = xml.find("backingStore/format")
-        return cls(
-            name=xml.findtext("name", ""),
-            path=xml.findtext("target/path", ""),
-            capacity=int(xml.findtext("capacity", "0")),
-            allocation=int(xml.findtext("allocation", "0")),
-            backing=None if base is None else (xml.findtext("backingStore/path", ""), base.get("type", "")),
-        )
 
     @property
     def is_blank(self) -> bool:
@@ -100,7 +88,14 @@ class Pool:
         return [row.partition(" /")[0].strip() for row in rows if row.strip()]
 
     def volume(self, name: str) -> Volume:
-        return Volume.parse(self.host.xml("vol-dumpxml", "--pool", self.name, "--vol", name))
+        xml = self.host.xml("vol-dumpxml", "--pool", self.name, "--vol", name)
+        base = xml.find("backingStore/format")
+        return Volume(
+            path=xml.findtext("target/path", ""),
+            capacity=int(xml.findtext("capacity", "0")),
+            allocation=int(xml.findtext("allocation", "0")),
+            backing=None if base is None else (xml.findtext("backingStore/path", ""), base.get("type", "")),
+        )
 
     def create(self, name: str, capacity: int, kind: str, backing: tuple[str, str] | None = None) -> None:
         base = ["--backing-vol", backing[0], "--backing-vol-format", backing[1]] if backing else []
