@@ -10,7 +10,7 @@ from kubewright.model.errors import NodeError
 from kubewright.model.identity import Mark
 from kubewright.model.plan import Libvirt, Node
 from kubewright.operations.machines.libvirt import hardware, names
-from kubewright.operations.machines.libvirt.host import Host, VirshError
+from kubewright.operations.machines.libvirt.host import Host, VirshError, aiming_at
 from kubewright.operations.machines.libvirt.pool import GIB
 from kubewright.operations.reporting.findings import Pending
 from kubewright.operations.reporting.progress import NotYet, say, wait
@@ -98,11 +98,8 @@ class Guest:
             # A guest that is still booting misses the power button, so it is pressed again.
             if time.monotonic() - asked > 10:
                 asked = time.monotonic()
-                try:
+                with aiming_at(lambda: self.host.state(self.node.name) != state):
                     self._virsh({"paused": "resume", "crashed": "destroy"}.get(state, "shutdown"))
-                except VirshError:
-                    if self.host.state(self.node.name) == state:
-                        raise
             raise NotYet(
                 f"it is {state}; if it ignores the power button, stop it with "
                 f"`virsh -c '{self.host.uri}' destroy {self.node.name}`"
@@ -123,19 +120,13 @@ class Guest:
             say(self.node.name, ", ".join(changes))
             self.host.submit("define", self._reconfigured(domain))
         if network := hardware.attribute(domain, "devices/interface[@type='network']/source", "network"):
-            self._start_network(network)
+            with aiming_at(lambda: network in self.host.names("net-list")):
+                self.host.virsh("net-start", "--network", network)
         try:
             self._virsh("start")
         except VirshError as error:
             if self.host.state(self.node.name) == OFF:
                 raise NodeError(self.node.name, "power on", str(error)) from None
-
-    def _start_network(self, name: str) -> None:
-        try:
-            self.host.virsh("net-start", "--network", name)
-        except VirshError:
-            if name not in self.host.names("net-list"):
-                raise
 
     def _reconfigured(self, domain: Element) -> Element:
         node = self.node

@@ -3,7 +3,8 @@
 import os
 import re
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -21,6 +22,16 @@ class VirshError(KubewrightError):
 
 class Busy(VirshError, NotYet):
     """A volume of the pool is being made."""
+
+
+@contextmanager
+def aiming_at(goal: Callable[[], bool]) -> Iterator[None]:
+    """Someone else may be doing the same, so a refusal counts only if its goal is not met."""
+    try:
+        yield
+    except VirshError:
+        if not goal():
+            raise
 
 
 class Host:

@@ -18,7 +18,7 @@ from kubewright.model.errors import KubewrightError
 from kubewright.model.plan import Image, Plan
 from kubewright.model.run import Credentials
 from kubewright.operations.machines.libvirt import image_source
-from kubewright.operations.machines.libvirt.host import Host, VirshError
+from kubewright.operations.machines.libvirt.host import Host, VirshError, aiming_at
 from kubewright.operations.machines.libvirt.image_source import CHUNK, SECTOR
 from kubewright.operations.machines.libvirt.pool import GIB, Pool
 from kubewright.operations.reporting.progress import say
@@ -41,11 +41,8 @@ def fetch(pool: Pool, image: Image) -> None:
         with image_source.opened(image) as file:
             size = file.seek(0, os.SEEK_END)
             say(pool.host.name, f"uploading the image {name} ({size // CHUNK} MiB)")
-            try:
+            with aiming_at(lambda: name in pool.volumes()):
                 pool.create(name, size, "raw")
-            except VirshError:
-                if name not in pool.volumes():
-                    raise
             file.seek(0)
             first_sector = file.read(SECTOR)
             _write(pool, name, SECTOR, file)

@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element, SubElement
 
 from kubewright.model.errors import KubewrightError
 from kubewright.operations.machines.libvirt import names
-from kubewright.operations.machines.libvirt.host import Host, VirshError
+from kubewright.operations.machines.libvirt.host import Host, aiming_at
 from kubewright.operations.reporting.progress import say, wait
 
 GIB = 2**30
@@ -44,24 +44,17 @@ class Pool:
         return self.host.xml("pool-dumpxml", "--pool", self.name)
 
     def ensure(self) -> None:
-        # Another stack may be doing the same, so each failure counts only if its goal is not met.
         with _making:
             if self.is_active():
                 return
             if not self.exists():
                 say(self.host.name, f"making the storage pool {self.name}")
-                try:
+                with aiming_at(self.exists):
                     self.host.submit("pool-define", self._definition())
-                except VirshError:
-                    if not self.exists():
-                        raise
                 self.host.virsh("pool-autostart", "--pool", self.name)
             build = ["--build"] if self.describe().get("type") == "dir" else []  # on other kinds it formats
-            try:
+            with aiming_at(self.is_active):
                 self.host.virsh("pool-start", "--pool", self.name, *build)
-            except VirshError:
-                if not self.is_active():
-                    raise
 
     def _definition(self) -> Element:
         pool = Element("pool", type="dir")
