@@ -113,7 +113,7 @@ def test_prune_offers_only_images_that_back_nothing(host, image):
 def test_a_compressed_image_is_checked_as_published_and_then_unpacked(image, tmp_path, pack):
     packed = tmp_path / "packed"
     packed.write_bytes(pack(image.read_bytes()))
-    with image_source.opened(Image(name="x", path=str(packed), sha256=sha256(packed))) as file:
+    with image_source.opened(Image(name="x", path=str(packed), sha256=sha256(packed)), "cluster.image") as file:
         file.seek(0)
         assert file.read() == image.read_bytes()
 
@@ -123,5 +123,5 @@ def test_what_is_not_a_whole_disk_is_refused(image, tmp_path):
     page.write_text("<html>Not found</html>")
     subprocess.run(["qemu-img", "create", "-q", "-f", "qcow2", "-F", "qcow2", "-b", image, overlay], check=True)
     for path, problem in ((page, "neither qcow2 nor a raw disk"), (overlay, "needs a backing file")):
-        with pytest.raises(KubewrightError, match=problem):
-            image_source.inspect(Image(name="x", path=str(path)))
+        with pytest.raises(KubewrightError, match=f"^pools.work.image: .*{problem}"):
+            image_source.inspect(Image(name="x", path=str(path)), "pools.work.image")

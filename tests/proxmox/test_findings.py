@@ -99,6 +99,7 @@ FAULTS = {
     ),
     "CSI storage": ({"addons.csi.storageClasses.a.storage": "tank"}, nothing, "^warning: addons.csi.storageClasses.a"),
     "no file": ({"cluster.image": {"path": "missing.qcow2"}}, nothing, "^cluster.image.path: missing.qcow2: No such"),
+    "a pool's file": ({"pools.work.image": {"path": "gone.qcow2"}}, nothing, "^pools.work.image.path: gone.qcow2: No"),
     "no image": ({"cluster.image": {"path": __file__}}, nothing, "^cluster.image.path: .* is not a qcow2 image"),
 }
 

@@ -92,8 +92,9 @@ def check_successor(linux: Linux, node: Node, predecessor: Node, witnesses: Sequ
         found = Host.parse(answers)
         if lacking := found.lacks_to_join(linux.plan, node) if node.image.preinstalled else found.outdated(node):
             raise KubewrightError(
-                f"{stays}: the old one is from the same image, and lacks {'; '.join(lacking)}. Set cluster.image to "
-                f"one that has it (docs/images.md). If the image does, run `echo other >{layout.ORIGIN}` on the node"
+                f"{stays}: the old one is from the same image, and lacks {'; '.join(lacking)}. "
+                f"Set {linux.plan.key(node, 'image')} to one that has it (docs/images.md). "
+                f"If the image does, run `echo other >{layout.ORIGIN}` on the node"
             )
     if not node.image.preinstalled:
         script = software.downloadable(linux.plan.kubernetes_downloads, node.kubernetes_version or "")

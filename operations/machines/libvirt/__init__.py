@@ -81,10 +81,10 @@ class Libvirt(Hypervisor):
         raise KubewrightError(str(preflight.taken(host, node.name, mark_of(domain))))
 
     def has_image(self, node: Node) -> bool:
-        return images.is_present(self._pool(node), image_source.volume_name(_image(node)))
+        return images.is_present(self._pool(node), image_source.volume_name(_image(node), self.plan.key(node, "image")))
 
     def fetch_image(self, node: Node) -> None:
-        images.fetch(self._pool(node), _image(node))
+        images.fetch(self._pool(node), _image(node), self.plan.key(node, "image"))
 
     def remove(self, machine: Machine) -> None:
         host, mark = self.hosts[machine.host or ""], machine.mark

@@ -1,4 +1,7 @@
-"""A base image on the operator's side: its name, and its verified, unpacked bytes."""
+"""A base image on the operator's side: its name, and its verified, unpacked bytes.
+
+`key` is where the stack file gives the image, for messages.
+"""
 
 import bz2
 import gzip
@@ -37,20 +40,20 @@ def is_disk(first_sector: bytes) -> bool:
     return first_sector.startswith(_QCOW2) or first_sector[510:SECTOR] == b"\x55\xaa"
 
 
-def _open(path: str) -> IO[bytes]:
+def _open(path: str, key: str) -> IO[bytes]:
     try:
         return Path(path).expanduser().open("rb")
     except OSError as error:
-        problem = f"cluster.image.path: cannot read {path}: {error.strerror}"
+        problem = f"{key}.path: cannot read {path}: {error.strerror}"
         raise FixableError(problem, "build the image, or correct the path") from None
 
 
-def _remembered_digest(path: str) -> str:
+def _remembered_digest(path: str, key: str) -> str:
     """Each `up` asks, and an image is gigabytes. Nix sets every mtime to 1, hence the ctime and the inode."""
-    with _open(path) as file:
+    with _open(path, key) as file:
         stat = os.fstat(file.fileno())
-        key = f"{stat.st_dev}-{stat.st_ino}-{stat.st_size}-{stat.st_mtime_ns}-{stat.st_ctime_ns}"
-        note = cache.root() / "image-digests" / key
+        stamp = f"{stat.st_dev}-{stat.st_ino}-{stat.st_size}-{stat.st_mtime_ns}-{stat.st_ctime_ns}"
+        note = cache.root() / "image-digests" / stamp
         with suppress(OSError):
             if len(known := note.read_text()) == 64:
                 return known
@@ -62,14 +65,10 @@ def _remembered_digest(path: str) -> str:
     return digest
 
 
-def checksum(image: Image) -> str | None:
-    return image.sha256 or (_remembered_digest(image.path) if image.path else None)
-
-
-def volume_name(image: Image) -> str:
+def volume_name(image: Image, key: str = "image") -> str:
     """By content where that is known, so that a new build at the same path is a new image."""
     if image.path and not image.sha256:
-        return f"kubewright-{_remembered_digest(image.path)[:16]}.qcow2"
+        return f"kubewright-{_remembered_digest(image.path, key)[:16]}.qcow2"
     return image.name
 
 
@@ -106,49 +105,47 @@ def _unpacker(head: bytes) -> Callable[[Any], Any] | None:
     return next((unpack for magic, unpack in _UNPACKERS.items() if head.startswith(magic)), None)
 
 
-def disk_size(file: IO[bytes], image: Image) -> int:
+def disk_size(file: IO[bytes], image: Image, key: str) -> int:
     """The size that a guest sees. Raises unless the file is a whole disk."""
     head, where = _head(file), image.path or image.url
     if not is_disk(head):
-        raise FixableError(f"cluster.image: {where} is neither qcow2 nor a raw disk", "use a bootable disk image")
+        raise FixableError(f"{key}: {where} is neither qcow2 nor a raw disk", "use a bootable disk image")
     if not head.startswith(_QCOW2):
         return file.seek(0, os.SEEK_END)
     backing_offset, _, _, size = struct.unpack(">QIIQ", head.ljust(SECTOR)[8:32])
     if backing_offset:
-        raise FixableError(
-            f"cluster.image: {where} needs a backing file", "flatten it with `qemu-img convert -O qcow2`"
-        )
+        raise FixableError(f"{key}: {where} needs a backing file", "flatten it with `qemu-img convert -O qcow2`")
     return int(size)
 
 
-def _verify(image: Image, found: str, expected: str | None) -> None:
+def _verify(image: Image, key: str, found: str, expected: str | None) -> None:
     if expected and found != expected.lower():
-        fix = "correct cluster.image.sha256, or get the right file" if image.sha256 else "it just changed: try again"
-        raise FixableError(f"cluster.image: {image.path or image.url} has sha256 {found}, not {expected}", fix)
+        fix = f"correct {key}.sha256, or get the right file" if image.sha256 else "it just changed: try again"
+        raise FixableError(f"{key}: {image.path or image.url} has sha256 {found}, not {expected}", fix)
 
 
-def inspect(image: Image) -> int | None:
+def inspect(image: Image, key: str) -> int | None:
     """Check a local image, and return its disk's size unless it is compressed."""
     assert image.path
-    _verify(image, _remembered_digest(image.path), image.sha256)
-    with _open(image.path) as file:
-        return None if _unpacker(_head(file)) else disk_size(file, image)
+    _verify(image, key, _remembered_digest(image.path, key), image.sha256)
+    with _open(image.path, key) as file:
+        return None if _unpacker(_head(file)) else disk_size(file, image, key)
 
 
 @contextmanager
-def opened(image: Image) -> Iterator[IO[bytes]]:
+def opened(image: Image, key: str) -> Iterator[IO[bytes]]:
     """The disk's bytes. The checksum is that of the file as published, before any unpacking."""
-    expected = checksum(image)
+    expected = image.sha256 or (_remembered_digest(image.path, key) if image.path else None)
     with ExitStack() as files:
-        file = files.enter_context(_open(image.path) if image.path else _scratch())
+        file = files.enter_context(_open(image.path, key) if image.path else _scratch())
         if not image.path and image.url:
             _download(image.url, file)
-        _verify(image, download.digest(file), expected)
+        _verify(image, key, download.digest(file), expected)
         if unpack := _unpacker(_head(file)):
             packed, file = file, files.enter_context(_scratch())
             try:
                 shutil.copyfileobj(unpack(packed), file, CHUNK)
             except (OSError, EOFError, zlib.error, lzma.LZMAError, zstandard.ZstdError) as error:
-                raise KubewrightError(f"cluster.image: cannot unpack {image.path or image.url}: {error}") from None
-        disk_size(file, image)
+                raise KubewrightError(f"{key}: cannot unpack {image.path or image.url}: {error}") from None
+        disk_size(file, image, key)
         yield file

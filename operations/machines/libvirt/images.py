@@ -32,13 +32,13 @@ def is_present(pool: Pool, name: str) -> bool:
     return name in pool.volumes() and image_source.is_disk(pool.host.read_volume(pool.name, name, 0, SECTOR))
 
 
-def fetch(pool: Pool, image: Image) -> None:
+def fetch(pool: Pool, image: Image, key: str) -> None:
     with _fetching.setdefault((pool.host.uri, image.name), threading.Lock()):
-        name = image_source.volume_name(image)
+        name = image_source.volume_name(image, key)
         pool.ensure()
         if is_present(pool, name):
             return
-        with image_source.opened(image) as file:
+        with image_source.opened(image, key) as file:
             size = file.seek(0, os.SEEK_END)
             say(pool.host.name, f"uploading the image {name} ({size // CHUNK} MiB)")
             with aiming_at(lambda: name in pool.volumes()):

@@ -117,13 +117,13 @@ class HostChecks:
                 "name a directory pool, or a new one",
             )
             return
-        for image in {node.image for node in self.creating if node.image}:
+        for image, key in {node.image: self.plan.key(node, "image") for node in self.creating if node.image}.items():
             try:
-                name = image_source.volume_name(image)
+                name = image_source.volume_name(image, key)
                 if images.is_present(self.pool, name):
                     size: int | None = self.pool.volume(name).capacity
                 else:
-                    size = image_source.inspect(image) if image.path else None
+                    size = image_source.inspect(image, key) if image.path else None
             except KubewrightError as error:
                 yield as_finding(error)
                 continue

@@ -72,7 +72,7 @@ class Proxmox(Hypervisor):
         return images.file_name(node.image) in images.Store(self.api, node.host).files()
 
     def fetch_image(self, node: Node) -> None:
-        images.fetch(self.api, node)
+        images.fetch(self.api, node, self.plan.key(node, "image"))
 
     def remove(self, machine: Machine) -> None:
         name = machine.mark.node

@@ -31,17 +31,17 @@ def volume_id(plan: Plan, name: str) -> str:
     return f"{plan.proxmox.image_datastore}:import/{name}"
 
 
-def local_problem(image: Image) -> ProxmoxError | None:
-    """Why the image's own file cannot be uploaded."""
+def local_problem(image: Image, key: str) -> ProxmoxError | None:
+    """Why the image's own file cannot be uploaded. `key` is where the stack file gives it."""
     assert image.path
     try:
         with Path(image.path).expanduser().open("rb") as file:
             is_qcow2 = file.read(4) == _QCOW2
     except OSError as error:
-        return ProxmoxError(f"cluster.image.path: {image.path}: {error.strerror}", "give a path from the project")
+        return ProxmoxError(f"{key}.path: {image.path}: {error.strerror}", "give a path from the project")
     if file_name(image).endswith(".qcow2") and not is_qcow2:
         fix = "give an uncompressed qcow2 image, or a raw one whose name ends in .raw"
-        return ProxmoxError(f"cluster.image.path: {image.path} is not a qcow2 image", fix)
+        return ProxmoxError(f"{key}.path: {image.path} is not a qcow2 image", fix)
     return None
 
 
@@ -78,14 +78,14 @@ class Store:
         self.api.finish(task, self.host, f"the deletion of {name}")
 
 
-def fetch(api: Api, node: Node) -> None:
+def fetch(api: Api, node: Node, key: str) -> None:
     assert node.image and node.host
     image, store, name = node.image, Store(api, node.host), file_name(node.image)
     with _locks.setdefault(("" if store.is_shared() else node.host, name), threading.Lock()):
         if name in store.files():
             return
         if image.path:
-            _upload(store, image)
+            _upload(store, image, key)
             return
         assert image.url
         say(node.host, f"downloading {name} to {store.storage}")
@@ -96,14 +96,14 @@ def fetch(api: Api, node: Node) -> None:
                 raise
 
 
-def _upload(store: Store, image: Image) -> None:
+def _upload(store: Store, image: Image, key: str) -> None:
     assert image.path
-    if problem := local_problem(image):
+    if problem := local_problem(image, key):
         raise problem
     with Path(image.path).expanduser().open("rb") as file:
         sha256 = digest(file)
         if image.sha256 and image.sha256.lower() != sha256:
-            raise ProxmoxError(f"cluster.image.sha256: {image.path} has {sha256}", "correct the file or the sum")
+            raise ProxmoxError(f"{key}.sha256: {image.path} has {sha256}", "correct the file or the sum")
         say(store.host, f"uploading {image.path} to {store.storage}")
         store.upload(file_name(image), file, sha256)
 

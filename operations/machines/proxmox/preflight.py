@@ -254,8 +254,8 @@ class Preflight:
                 )
 
     def _local_images(self, hosts: Sequence[Host]) -> Iterator[Finding]:
-        for image in {node.image for node in self._lacking_image(hosts)}:
-            if image and image.path and (error := images.local_problem(image)):
+        for image, key in {(node.image, self.plan.key(node, "image")) for node in self._lacking_image(hosts)}:
+            if image and image.path and (error := images.local_problem(image, key)):
                 yield Finding(error.problem, error.fix)
 
     def _quorum(self) -> Iterator[Finding]:
