@@ -2,9 +2,9 @@
 
 from contextlib import suppress
 
-from kubewright.tools.plugins.serve import Call, Properties, Resource, serve
 from tests.plugins.proxmoxve_api import Missing, request
 from tests.plugins.proxmoxve_vm import Vm
+from tests.plugins.serve import Call, Properties, Resource, serve
 
 
 class _Named(Resource):

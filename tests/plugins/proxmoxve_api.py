@@ -10,7 +10,7 @@ from http.client import HTTPException, HTTPSConnection
 from typing import Any
 from urllib.parse import quote, urlencode, urlsplit
 
-from kubewright.tools.plugins.serve import Call, Failure
+from tests.plugins.serve import Call, Failure
 
 
 class Missing(Failure):

@@ -9,8 +9,8 @@ import base64
 import uuid
 from typing import Any
 
-from kubewright.tools.plugins.serve import UNKNOWN, Call, Diff, Failure, Properties, Resource, differences
 from tests.plugins.proxmoxve_api import Missing, request, task
+from tests.plugins.serve import UNKNOWN, Call, Diff, Failure, PartlyMade, Properties, Resource, differences
 
 _SIMPLE = {
     "name": "name",
@@ -169,7 +169,7 @@ class Vm(Resource):
                     task(call, "PUT", f"{path}/resize", {"disk": disk["interface"], "size": disk["size"] << 30})
             return vm_id, self._settle(call, vm_id, path)
         except Failure as failure:
-            raise Failure(str(failure), id=vm_id, state=vm) from None
+            raise PartlyMade(str(failure), id=vm_id, state=vm) from None
 
     def read(self, call: Call) -> tuple[Properties, Properties] | None:
         state = self._state(call, call.id, call.state)

@@ -6,18 +6,19 @@ import subprocess
 
 import pytest
 
-from kubewright.tools.plugins.serve import UNKNOWN, differences
+from kubewright.tools.plugins.serve import differences
+from kubewright.tools.plugins.wire import UNKNOWN
 from tests.lab import tools
 
 PLUGIN = """#!/usr/bin/env python3
-from kubewright.tools.plugins.serve import Failure, Resource, serve
+from tests.plugins.serve import PartlyMade, Resource, serve
 
 class Thing(Resource):
     inputs = frozenset({"size"})
 
     def create(self, call):
         message = f"no room for {call.news['size']!r}, insecure is {call.config['insecure']!r}"
-        raise Failure(message, id="7", state=call.news)
+        raise PartlyMade(message, id="7", state=call.news)
 
 serve("toy", {"toy:index:Thing": Thing()}, config=frozenset({"insecure"}))
 """

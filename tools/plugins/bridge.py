@@ -21,7 +21,7 @@ from google.protobuf.message_factory import GetMessageClass
 from google.protobuf.struct_pb2 import Struct
 
 from kubewright.tools.plugins import wire
-from kubewright.tools.plugins.wire import SERVICE, Properties, plugin_pb2, provider_pb2
+from kubewright.tools.plugins.wire import SERVICE, Properties, provider_pb2
 
 # The wrapper's type name -> the bridge's, where they differ.
 TYPES = {
@@ -143,7 +143,6 @@ def main() -> NoReturn:
 
         flattened = FLATTENED.get(package, {})
         handlers = {method.name: _forwarder(_method(channel, method.name), flattened) for method in SERVICE.methods}
-        handlers["GetPluginInfo"] = lambda *_: plugin_pb2.PluginInfo(version=os.environ["KUBEWRIGHT_PLUGIN_VERSION"])
         wire.listen(handlers, stop=stop, alive=lambda: bridge.poll() is None)
     finally:
         stop()

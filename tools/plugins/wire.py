@@ -83,15 +83,16 @@ def encode(properties: Properties, secret_like: Struct) -> Struct:
     return struct
 
 
-def listen(handlers: Mapping[str, Handler], *, stop: Callable[[], None], alive: Callable[[], bool]) -> NoReturn:
+def listen(handlers: Mapping[str, Handler], *, stop: Callable[[], object], alive: Callable[[], bool]) -> NoReturn:
     """Serve the engine until it stops this plugin, dies, or `alive` turns false. Then call `stop` and exit."""
+    info = plugin_pb2.PluginInfo(version=os.environ.get("KUBEWRIGHT_PLUGIN_VERSION", ""))
     methods: dict[str, grpc.RpcMethodHandler[Any, Any]] = {
         name: grpc.unary_unary_rpc_method_handler(
             handler,
             GetMessageClass(SERVICE.methods_by_name[name].input_type).FromString,
             lambda response: response.SerializeToString(),
         )
-        for name, handler in handlers.items()
+        for name, handler in {**handlers, "GetPluginInfo": lambda *_: info}.items()
     }
     generic = grpc.method_handlers_generic_handler(SERVICE.full_name, methods)
     server = grpc.server(ThreadPoolExecutor(1024), [generic], options=OPTIONS)

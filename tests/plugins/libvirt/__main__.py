@@ -1,7 +1,7 @@
-from kubewright.tools.plugins.serve import serve
 from tests.plugins.libvirt.domain import Domain
 from tests.plugins.libvirt.network import Network
 from tests.plugins.libvirt.storage import CloudInitDisk, Volume
+from tests.plugins.serve import serve
 
 RESOURCES = {
     "libvirt:index/cloudInitDisk:CloudInitDisk": CloudInitDisk(),

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 from xml.etree.ElementTree import Element, SubElement, fromstring, tostring
 
-from kubewright.tools.plugins.serve import UNKNOWN, Call, Diff, Failure, Properties, Resource, differences
+from tests.plugins.serve import UNKNOWN, Call, Diff, Failure, Properties, Resource, differences
 
 
 def run(*command: str, stdin: str = "") -> str:

@@ -4,9 +4,9 @@ from string import ascii_lowercase
 from typing import ClassVar
 from xml.etree.ElementTree import Element
 
-from kubewright.tools.plugins.serve import Call, Failure, Properties
 from tests.plugins.libvirt import storage
 from tests.plugins.libvirt.base import Bridged, add, attribute, describe, submit, virsh
+from tests.plugins.serve import Call, Failure, Properties
 
 
 def _devices(call: Call, devices: Element) -> None:

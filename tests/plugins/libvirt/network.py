@@ -4,8 +4,8 @@ from ipaddress import ip_interface, ip_network
 from typing import ClassVar
 from xml.etree.ElementTree import Element
 
-from kubewright.tools.plugins.serve import Call, Failure, Properties
 from tests.plugins.libvirt.base import Bridged, add, attribute, describe, submit, virsh
+from tests.plugins.serve import Call, Failure, Properties
 
 
 class Network(Bridged):

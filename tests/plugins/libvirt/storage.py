@@ -6,8 +6,8 @@ import uuid
 from pathlib import Path
 from xml.etree.ElementTree import Element, fromstring
 
-from kubewright.tools.plugins.serve import Call, Failure, Properties
 from tests.plugins.libvirt.base import Bridged, add, attribute, describe, run, submit, virsh
+from tests.plugins.serve import Call, Failure, Properties
 
 _pools = threading.Lock()  # a refresh fails while a volume is being made
 
