@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator
 
-from kubewright.model.charts import rank
 from kubewright.model.corrections import subnet_ends, usable
 from kubewright.model.plan import Cilium, Plan
-from kubewright.model.versions import dotted
+from kubewright.model.versions import dotted, minor
 from kubewright.model.words import ANEW
 
 _REPLACEMENT = "addons.cilium.values.kubeProxyReplacement"
@@ -48,7 +47,7 @@ def _cilium(was: Cilium, now: Cilium) -> Iterator[str]:
             f"as kube-proxy is installed or left out at its start; {ANEW}"
         )
     if was.version and now.version and not now.install_only:
-        before, after = rank(was.version)[:2], rank(now.version)[:2]
+        before, after = minor(was.version), minor(now.version)
         below, above = (before[0], before[1] - 1), (before[0], before[1] + 1)
         if not below <= after <= above:
             yield (

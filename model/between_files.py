@@ -8,10 +8,11 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from kubewright.model.changes import Change, changes
-from kubewright.model.charts import BUILT_IN, rank
+from kubewright.model.charts import BUILT_IN
 from kubewright.model.config.stack import read_config
 from kubewright.model.plan import Plan
 from kubewright.model.refusals import refusals
+from kubewright.model.versions import order
 
 _ASK = "`plan --stack` can tell"
 
@@ -28,7 +29,7 @@ def compare_files(
     }
     # Of the defaults that the stack may have, the nearest: only what is wrong from all of them is refused.
     nearest = {
-        name: sorted([BUILT_IN[name].first_default, version, BUILT_IN[name].default], key=rank)[1]
+        name: sorted([BUILT_IN[name].first_default, version, BUILT_IN[name].default], key=order)[1]
         for name, version in pinned.items()
     }
     doubts = {each.subject: each for each in (*_released(old, new), *_upgrades(pinned))}

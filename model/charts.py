@@ -1,12 +1,11 @@
 """The built-in charts and their versions."""
 
-import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from kubewright.model.config.addons import CiliumConfig, CsiConfig, MetricsServerConfig, OwnChart, VolcanoConfig
 from kubewright.model.plan import Plan
-from kubewright.model.versions import Minor, dotted, minor
+from kubewright.model.versions import Minor, dotted, minor, order
 
 
 class BuiltIn(NamedTuple):
@@ -51,13 +50,6 @@ class Newer(NamedTuple):
         return f"{self.release} is at {self.version}, and new stacks get {self.default}; set {self.key} to upgrade"
 
 
-def rank(version: str) -> tuple[int, int, int, bool]:
-    """A sort key. A chart's version may be as loose as `v1.20`, and a release comes after its candidates."""
-    release, dash = version.partition("+")[0].partition("-")[:2]
-    major, second, patch, *_ = *map(int, re.findall(r"[0-9]{1,9}", release)), 0, 0
-    return major, second, patch, not dash
-
-
 def _managed(plan: Plan) -> Iterator[tuple[str, BuiltIn, str]]:
     """The built-in releases whose running version the Plan knows."""
     for name, chart in plan.addons.releases().items():
@@ -70,7 +62,7 @@ def newer_defaults(plan: Plan) -> list[Newer]:
     return [
         Newer(name, version, own.default, f"{own.key}.version")
         for name, own, version in _managed(plan)
-        if rank(version) < rank(own.default)
+        if order(version) < order(own.default)
     ]
 
 
@@ -79,7 +71,7 @@ def unsupported(plan: Plan) -> Iterator[str]:
         return
     running = minor(plan.kubernetes_version)
     for name, own, version in _managed(plan):
-        oldest, newest = own.kubernetes.get(rank(version)[:2], (running, None))
+        oldest, newest = own.kubernetes.get(minor(version), (running, None))
         if not oldest <= running <= (newest or running):
             span = f"{dotted(oldest)} to {dotted(newest)}" if newest else f"{dotted(oldest)} and later"
             yield (

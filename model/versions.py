@@ -14,8 +14,8 @@ TALOS_KUBERNETES: dict[Minor, tuple[Minor, Minor]] = {
 
 
 def minor(version: str) -> Minor:
-    first, second, _ = version.split(".", 2)
-    return int(first), int(second)
+    first, second, _ = order(version)[0]
+    return first, second
 
 
 def dotted(version: Minor) -> str:
@@ -23,6 +23,7 @@ def dotted(version: Minor) -> str:
 
 
 def order(version: str) -> tuple[list[int], str, list[int]]:
-    """A sort key under which a release comes after its candidates."""
-    release, _, early = version.partition("-")
-    return [int(part) for part in release.split(".")], early[:1] or "z", [int(n) for n in re.findall(r"\d+", early)]
+    """A sort key under which a release comes after its candidates. A chart's version may be as loose as `v1.20`."""
+    release, _, early = version.partition("+")[0].partition("-")
+    numbers, candidate = ([int(n) for n in re.findall(r"[0-9]{1,9}", part)] for part in (release, early))
+    return [*numbers, 0, 0][:3], early[:1] or "~", candidate

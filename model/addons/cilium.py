@@ -5,10 +5,10 @@ from urllib.parse import urlsplit
 
 from kubewright.model.addons.objects import Leaf
 from kubewright.model.addons.values import Values, lookup, nested, placement
-from kubewright.model.charts import rank
 from kubewright.model.corrections import usable
 from kubewright.model.merge import merge
 from kubewright.model.plan import API_PORT, CONTROL_PLANE_TAINT, Cilium, Plan
+from kubewright.model.versions import minor
 
 KUBEPRISM_PORT = 7445
 
@@ -39,9 +39,9 @@ TALOS: Values = {
 }
 
 
-def older_than(cilium: Cilium, minor: int) -> bool:
+def older_than(cilium: Cilium, release: int) -> bool:
     """False when the version is not known, as with a local chart."""
-    return cilium.version is not None and (1, 0) <= rank(cilium.version)[:2] < (1, minor)
+    return cilium.version is not None and (1, 0) <= minor(cilium.version) < (1, release)
 
 
 def has_gateway_api(cilium: Cilium) -> bool:

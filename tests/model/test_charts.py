@@ -2,8 +2,9 @@
 
 import pytest
 
-from kubewright.model.charts import BUILT_IN, newer_defaults, rank
+from kubewright.model.charts import BUILT_IN, newer_defaults
 from kubewright.model.load import warnings
+from kubewright.model.versions import order
 from tests.model.samples import ADDONS, KUBEADM, plan
 
 OLDER = {"cilium": "1.20.0", "proxmox-csi": "0.5.1", "metrics-server": "3.12.2", "volcano": "1.14.0"}
@@ -15,7 +16,7 @@ def versions(built):
 
 
 def test_a_new_stack_gets_a_cilium_whose_envoy_does_not_spin():
-    assert rank(plan().addons.cilium.version) >= rank("1.20.1")
+    assert order(plan().addons.cilium.version) >= order("1.20.1")
 
 
 def test_a_file_without_versions_keeps_those_of_the_stack():
