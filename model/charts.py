@@ -40,16 +40,6 @@ BUILT_IN = {  # by release
 }
 
 
-class Newer(NamedTuple):
-    release: str
-    version: str  # the Plan's
-    default: str
-    key: str  # what to set
-
-    def __str__(self) -> str:
-        return f"{self.release} is at {self.version}, and new stacks get {self.default}; set {self.key} to upgrade"
-
-
 def _managed(plan: Plan) -> Iterator[tuple[str, BuiltIn, str]]:
     """The built-in releases whose running version the Plan knows."""
     for name, chart in plan.addons.releases().items():
@@ -57,10 +47,10 @@ def _managed(plan: Plan) -> Iterator[tuple[str, BuiltIn, str]]:
             yield name, BUILT_IN[name], chart.version
 
 
-def newer_defaults(plan: Plan) -> list[Newer]:
+def newer_defaults(plan: Plan) -> list[str]:
     """The built-in charts of which a new stack would get a later version."""
     return [
-        Newer(name, version, own.default, f"{own.key}.version")
+        f"{name} is at {version}, and new stacks get {own.default}; set {own.key}.version to upgrade"
         for name, own, version in _managed(plan)
         if order(version) < order(own.default)
     ]

@@ -41,8 +41,8 @@ def test_a_chart_that_had_no_version_gets_the_default():
 
 def test_newer_defaults_are_named_with_the_key_to_set():
     found = newer_defaults(plan(ADDONS | PINS))
-    assert {each.release: each.version for each in found} == OLDER
-    assert str(found[0]) == "cilium is at 1.20.0, and new stacks get 1.20.2; set addons.cilium.version to upgrade"
+    assert dict(each.partition(",")[0].split(" is at ") for each in found) == OLDER
+    assert found[0] == "cilium is at 1.20.0, and new stacks get 1.20.2; set addons.cilium.version to upgrade"
     assert newer_defaults(plan({"addons.cilium.version": "v1.20.2-rc.1"}))
 
 
