@@ -4,6 +4,7 @@ Plans are stored in the stack's state and in backups, so a new field needs a def
 A field that running machines follow declares, with an `Edit`, what changing it does.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from ipaddress import ip_network
 from typing import Annotated, Any, Literal
@@ -142,6 +143,19 @@ class Node(Frozen):
     def takes_pods(self, tolerated: str | None = None) -> bool:
         """Whether a pod may be scheduled here that tolerates at most the taint with this key."""
         return all(taint.key == tolerated or taint.effect == "PreferNoSchedule" for taint in self.taints)
+
+    def exclusive(self) -> Iterator[tuple[str, str]]:
+        """What no other node may have, in words, each after the setting that gives it."""
+        for key, what, value in (
+            ("firstAddress", "address", self.address),
+            ("firstAddress6", "address", self.address6),
+            ("firstVmId", "VM id", self.vm_id),
+            (f"nodes.{self.name}.mac", "MAC address", self.mac),
+            *(("nics", "address", nic.address) for nic in self.nics),
+            *(("devices", "device", f"{each.address} of {self.host}") for each in self.devices if each.address),
+        ):
+            if value:
+                yield key, f"the {what} {value}"
 
 
 class Proxmox(Frozen):

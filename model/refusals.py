@@ -120,29 +120,16 @@ def _skew(new: Plan) -> Iterator[str]:
         )
 
 
-def _marks(node: Node) -> Iterator[tuple[str, str]]:
-    for key, what, value in (
-        ("firstAddress", "address", node.address),
-        ("firstAddress6", "address", node.address6),
-        ("firstVmId", "VM id", node.vm_id),
-        (f"nodes.{node.name}.mac", "MAC address", node.mac),
-        *(("nics", "address", nic.address) for nic in node.nics),
-        *(("devices", "device", f"{each.address} of {node.host}") for each in node.devices if each.address),
-    ):
-        if value:
-            yield key, f"{what} {value}"
-
-
 def _reuse(old: Plan, new: Plan) -> Iterator[str]:
     """New machines are made before old ones go, so for a while both would have it."""
-    owners = {thing: node.name for node in old.nodes for _, thing in _marks(node)}
+    owners = {thing: node.name for node in old.nodes for _, thing in node.exclusive()}
     told = set()
     for node in new.nodes:
-        for key, thing in _marks(node):
+        for key, thing in node.exclusive():
             if owners.get(thing, node.name) != node.name and node.pool not in told:
                 told.add(node.pool)
                 yield (
-                    f"{new.key(node, key)}: {node.name} would reuse the {thing}, which {owners[thing]} still has "
+                    f"{new.key(node, key)}: {node.name} would reuse {thing}, which {owners[thing]} still has "
                     "(a renamed pool is a new one); pick a free one, or remove the old node in an earlier `pulumi up`"
                 )
 

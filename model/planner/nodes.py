@@ -144,19 +144,11 @@ def clashes(draft: Draft, plan: Plan) -> Iterator[str]:
     hold, nodes = set(draft.config.rollout.hold), plan.nodes
     owners: dict[str, Node] = {}
     for node in nodes:
-        takes = {
-            f"nodes.{node.name}.mac": [f"the MAC address {node.mac}"],
-            "firstAddress": [f"the address {node.address}"],
-            "firstAddress6": [f"the address {node.address6}"] if node.address6 else [],
-            "firstVmId": [f"the VM id {node.vm_id}"] if node.vm_id else [],
-            "devices": [f"the device {each.address} of {node.host}" for each in node.devices if each.address],
-        }
-        for key, things in takes.items():
-            for thing in things:
-                if other := owners.get(thing):
-                    held = " (a held node keeps what it had)" if hold & {node.name, other.name} else ""
-                    yield f"{plan.key(node, key)}: {node.name} and {other.name} both get {thing}{held}; change one"
-                owners[thing] = node
+        for key, thing in node.exclusive():
+            if (other := owners.get(thing)) and key != "nics":  # cards are checked with the network
+                held = " (a held node keeps what it had)" if hold & {node.name, other.name} else ""
+                yield f"{plan.key(node, key)}: {node.name} and {other.name} both get {thing}{held}; change one"
+            owners[thing] = node
     used = sorted({node.host for node in nodes if node.host})
     if draft.config.libvirt:
         if len(used) > 1 and not draft.config.network.bridge:
