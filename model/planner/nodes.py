@@ -7,15 +7,7 @@ from typing import Any
 
 from kubewright.model import talos_images
 from kubewright.model.config.machines import NodeConfig, PoolConfig
-from kubewright.model.plan import (
-    CONTROL_PLANE_TAINT,
-    Bandwidth,
-    Nic,
-    Node,
-    NodeTalos,
-    Plan,
-    Taint,
-)
+from kubewright.model.plan import CONTROL_PLANE_TAINT, Bandwidth, Nic, Node, Plan, Taint
 from kubewright.model.planner import cluster
 from kubewright.model.planner.cascade import Group
 from kubewright.model.planner.draft import Draft
@@ -81,19 +73,8 @@ def _alike(draft: Draft, group: Group, reserved: bool) -> dict[str, Any]:
     limit = settings.bandwidth
     limited = limit and (limit.inbound or limit.outbound)
     talos = image = None
-    if given.talos and settings.talos:
-        factory, extensions = given.talos.factory.rstrip("/"), sorted(set(settings.talos.extensions))
-        schematic = talos_images.schematic(extensions)
-        schematic_id = talos_images.schematic_id(schematic)
-        image = talos_images.boot_image(factory, schematic_id, given.talos.version)
-        talos = NodeTalos(
-            version=given.talos.version,
-            extensions=tuple(extensions),
-            patches=tuple(settings.talos.patches),
-            schematic=schematic,
-            schematic_id=schematic_id,
-            installer=talos_images.installer(factory, schematic_id, given.talos.version),
-        )
+    if given.talos and (own := settings.talos):
+        talos, image = talos_images.system(given.talos.factory, given.talos.version, own.extensions, own.patches)
     return {name: value for name, value in settings if name in Node.model_fields and value is not None} | {
         "pool": group.pool,
         "role": role,

@@ -1,8 +1,8 @@
+import hashlib
 from ipaddress import ip_network
 
 import pytest
 
-from kubewright.model import talos_images
 from kubewright.model.load import parse, warnings
 from kubewright.model.plan import Bandwidth, Taint
 from tests.model.samples import DOCKER, GONE, KUBEADM, LIBVIRT, NONE, SSH_KEY, config, example, plan
@@ -207,7 +207,7 @@ def test_a_chart_may_come_from_a_mirror_or_a_path(given, expected):
 )
 def test_schematic_ids_are_the_image_factorys(extensions, expected):
     node = plan({"cluster.talos.extensions": extensions[:1], "pools.work.talos.extensions": extensions[1:]}).nodes[-1]
-    assert talos_images.schematic_id(node.talos.schematic) == node.talos.schematic_id == expected
+    assert hashlib.sha256(node.talos.schematic.encode()).hexdigest() == node.talos.schematic_id == expected
     assert node.image.url == f"https://factory.talos.dev/image/{expected}/v1.12.6/nocloud-amd64.qcow2"
     assert node.talos.installer == f"factory.talos.dev/nocloud-installer/{expected}:v1.12.6"
 
