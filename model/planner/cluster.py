@@ -163,18 +163,9 @@ def image(given: ImageConfig) -> Image:
 def proxmox(draft: Draft) -> Proxmox | None:
     if not (given := draft.config.proxmox):
         return None
-    return Proxmox(
-        endpoint=given.endpoint,
-        insecure=given.insecure,
-        ca_file=given.ca_file,
-        image_datastore=given.image_datastore,
-        parallel_creates=given.parallel_creates,
-        cpu_type=given.vm.cpu_type,
-        machine=given.vm.machine,
-        bios=given.vm.bios,
-        tags=tuple(sorted({tag.lower() for tag in given.vm.tags})),  # as Proxmox returns them
-        startup_order=given.vm.startup_order,
-    )
+    alike = {name: value for name, value in (*given, *given.vm) if name in Proxmox.model_fields}
+    tags = sorted({tag.lower() for tag in given.vm.tags})  # as Proxmox returns them
+    return Proxmox(**alike | {"tags": tags})
 
 
 def libvirt(draft: Draft) -> Libvirt | None:
