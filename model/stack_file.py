@@ -58,7 +58,8 @@ def read_documents(text: str) -> list[Any]:
         raise ConfigError([f"the file is longer than {MAX_CHARACTERS:,} characters; is it a stack file?"])
     try:
         reader = _Reader(yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)))
-        documents = [reader.value(next(reader.events), 0) for each in reader.events if _starts_document(each)]
+        starts = (each for each in reader.events if isinstance(each, yaml.DocumentStartEvent))
+        documents = [reader.value(next(reader.events), 0) for _ in starts]
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line if error.problem_mark else 0
         start = f" from line {error.context_mark.line + 1} on" if error.context_mark else ""
@@ -79,10 +80,6 @@ def _slip(lines: list[str]) -> str | None:
         return "remove the lines of Markdown's code fence"
     pasted = [number for number, line in enumerate(lines, 1) if "\xa0" in line.partition("#")[0]]
     return f"line {pasted[-1]} has a non-breaking space: type a plain one" if pasted else None
-
-
-def _starts_document(event: Any) -> bool:
-    return isinstance(event, yaml.DocumentStartEvent)
 
 
 def _quoted(key: str) -> str:

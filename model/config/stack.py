@@ -38,15 +38,6 @@ class StackConfig(Section):
     rollout: RolloutConfig = Field(default_factory=RolloutConfig, description="How changes reach running nodes.")
     addons: AddonsConfig = Field(default_factory=AddonsConfig, description="What is installed into the cluster.")
 
-    @property
-    def backend(self) -> str | None:
-        """None unless there is exactly one."""
-        given = [name for name in BACKENDS if self.has(name)]
-        return given[0] if len(given) == 1 else None
-
-    def has(self, section: str) -> bool:
-        return section in self.model_fields_set
-
 
 def read_config(config: Mapping[str, Any]) -> tuple[StackConfig, list[str]]:
     """As much of the config as is sound, and the problems of the rest."""

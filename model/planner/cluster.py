@@ -57,8 +57,7 @@ def _name(draft: Draft) -> Iterator[str]:
 
 
 def _backend(draft: Draft) -> Iterator[str]:
-    given = [name for name in BACKENDS if draft.config.has(name)]
-    if not given:
+    if not (given := draft.backends):
         yield f"{', '.join(BACKENDS)}: none is set; add exactly one, such as `kubewright:docker: {{}}`"
     elif len(given) > 1:
         yield f"{', '.join(given)}: a stack has one back end; keep exactly one of these"

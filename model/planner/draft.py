@@ -36,10 +36,14 @@ class Draft:
         return self.config.cluster.name or self.stack.rpartition("/")[2]
 
     @property
+    def backends(self) -> list[str]:
+        return [name for name in BACKENDS if name in self.config.model_fields_set]
+
+    @property
     def backend(self) -> BackendSpec:
-        if not self.config.backend:
+        if len(self.backends) != 1:
             raise Unreadable("backend")
-        return BACKENDS[self.config.backend]
+        return BACKENDS[self.backends[0]]
 
     @property
     def distribution(self) -> DistributionSpec:

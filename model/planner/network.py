@@ -136,15 +136,11 @@ def _run(first: AnyAddress, count: int = 1) -> Span:
     return Span(first, last, f"{first}-{last}" if count > 1 else str(first))
 
 
-def _pool_names(draft: Draft) -> list[str]:
-    return list(draft.config.pools)
-
-
 def _claims(draft: Draft) -> Iterator[Claim]:
     for key in ("gateway", "vip"):
         yield from attempt(_single, draft, key)
     yield from attempt(_gateway6_claim, draft)
-    for name in attempt(_pool_names, draft):
+    for name in attempt(lambda: draft.config.pools):
         yield from attempt(_pool_claims, draft, name)
     yield from attempt(lambda: [Claim("network.loadBalancers", span) for span in draft.config.network.load_balancers])
 
