@@ -20,6 +20,7 @@ from kubewright.model.config.values import (
     choice,
     flag,
     matching,
+    short_name,
     whole,
 )
 
@@ -28,14 +29,7 @@ ObjectName = Annotated[
     str,
     matching("name", rf"{DNS_LABEL}(\.{DNS_LABEL})*", "is not a valid name; use lower-case letters, digits, `-`, `.`"),
 ]
-ReleaseName = Annotated[
-    str,
-    matching(
-        "name",
-        r"[a-z0-9](?:[a-z0-9-]{0,51}[a-z0-9])?",
-        "is not a release's name; use up to 53 lower-case letters, digits and inner hyphens",
-    ),
-]
+ReleaseName = Annotated[str, short_name(53, "is not a release's name")]
 _QUANTITY = matching("quantity", r"[0-9]+(\.[0-9]+)?(m|k|[KMGTPE]i|[MGTPE])?", "is not a quantity; write 8 or 16Gi")
 Quantity = Annotated[str, Kind("quantity", lambda value: _QUANTITY(str(value)), type=["string", "number"])]
 

@@ -23,6 +23,7 @@ from kubewright.model.config.values import (
     matching,
     plain,
     scalar,
+    short_name,
     text,
     whole,
 )
@@ -106,14 +107,7 @@ LabelValue = Annotated[str, Kind("text", _label_value, type=SCALAR_TYPES)]
 Storage = Annotated[
     str, matching("name", r"[A-Za-z][A-Za-z0-9._-]*", "is not a storage's name; write it like local-zfs")
 ]
-DiskName = Annotated[
-    str,
-    matching(
-        "name",
-        r"[a-z0-9](?:[a-z0-9-]{0,18}[a-z0-9])?",
-        "cannot be a disk's serial number; use up to 20 lower-case letters, digits and inner hyphens",
-    ),
-]
+DiskName = Annotated[str, short_name(20, "cannot be a disk's serial number")]
 
 
 class ImageConfig(Section):

@@ -92,6 +92,12 @@ def matching(title: str, pattern: str, problem: str, *, may_be_sealed: bool = Fa
     return Kind(title, read, may_be_sealed=may_be_sealed, pattern=f"^(?:{pattern})$")
 
 
+def short_name(most: int, problem: str) -> Kind:
+    """A DNS label of at most so many characters."""
+    fix = f"use up to {most} lower-case letters, digits and inner hyphens"
+    return matching("name", rf"[a-z0-9](?:[a-z0-9-]{{0,{most - 2}}}[a-z0-9])?", f"{problem}; {fix}")
+
+
 def whole(least: int, most: int) -> Kind:
     def read(value: Any) -> int:
         if isinstance(value, str) and re.fullmatch(r"[-+]?[0-9]{1,30}", value):
@@ -230,12 +236,11 @@ def plain(value: Any) -> Any:
 
 
 DNS_LABEL = r"[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?"
-NAME_PROBLEM = "is not a valid name; use up to 63 lower-case letters, digits and inner hyphens"
 SCALAR_TYPES = ["string", "boolean", "integer"]
 
 Text = Annotated[str, Kind("text", text, may_be_sealed=True)]
 Scalar = Annotated[str, Kind("text", scalar, may_be_sealed=True, type=SCALAR_TYPES)]
-Name = Annotated[str, matching("name", DNS_LABEL, NAME_PROBLEM)]
+Name = Annotated[str, short_name(63, "is not a valid name")]
 Flag = Annotated[bool, Kind("true, false", flag, type="boolean")]
 Memory = Annotated[int, Kind("size", _memory, pattern=_SIZE)]
 DiskSize = Annotated[int, Kind("size", _disk, pattern=_SIZE)]
