@@ -2,7 +2,7 @@
 
 import copy
 import json
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 import pulumi
 import pulumi_kubernetes as kubernetes
@@ -15,7 +15,7 @@ from kubewright.components.addons.certificates import Issuer
 from kubewright.components.addons.sources import Source
 from kubewright.components.threads import in_thread
 from kubewright.model.addons import objects
-from kubewright.model.addons.values import Values, nulls
+from kubewright.model.addons.values import Values
 from kubewright.model.errors import KubewrightError
 from kubewright.model.merge import merge
 from kubewright.model.plan import Chart, Plan
@@ -31,6 +31,12 @@ ANNOTATIONS = {
     # These objects own nothing, so a deletion need not wait for the garbage collector.
     "pulumi.com/deletionPropagationPolicy": "background",
 }
+
+
+def _nulls(values: Mapping[str, object]) -> Values:
+    """Just the keys that are null, by which Helm removes a chart's default."""
+    found = {key: _nulls(value) if isinstance(value, Mapping) else value for key, value in values.items()}
+    return {key: value for key, value in found.items() if value is None or (isinstance(value, dict) and value)}
 
 
 class Installer:
@@ -130,7 +136,7 @@ class Installer:
             preconditions.wait_until_uninstalled(api, name, HELM_TIMEOUT)
 
         # The SDK strips nulls from `values`, but not from a file.
-        removed = nulls(chart.values)
+        removed = _nulls(chart.values)
         own = ResourceOptions(
             provider=self._root._provider,
             depends_on=list(after),

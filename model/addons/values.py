@@ -36,9 +36,3 @@ def placement(chart: Chart, *prefixes: str) -> Values:
     }
     layers = (nested(prefix + key, value) for prefix in prefixes for key, value in settings.items())
     return merge(*layers) if chart.on_control_planes else {}
-
-
-def nulls(values: Mapping[str, Any]) -> Values:
-    """Just the keys that are null, by which Helm removes a chart's default."""
-    found = {key: nulls(value) if isinstance(value, Mapping) else value for key, value in values.items()}
-    return {key: value for key, value in found.items() if value is None or (isinstance(value, dict) and value)}
