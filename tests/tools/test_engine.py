@@ -6,7 +6,7 @@ import subprocess
 
 from cryptography import x509
 
-from kubewright.tools.setup import environment, layout, stack
+from kubewright.tools.setup import layout, stack
 from kubewright.tools.setup.store import Store
 from tests.lab import tools
 
@@ -30,7 +30,7 @@ def test_a_certificate_authority_and_a_command(tmp_path, monkeypatch):
     store.create()
 
     def pulumi(*arguments, subject="first"):
-        env = os.environ | tools.environment() | environment.state(tmp_path) | {"SUBJECT": subject}
+        env = os.environ | tools.environment() | Store(tmp_path).variables() | {"SUBJECT": subject}
         result = subprocess.run(["pulumi", *arguments], cwd=tmp_path, env=env, capture_output=True, text=True)
         assert result.returncode == 0, result.stdout + result.stderr
         return result.stdout

@@ -124,14 +124,14 @@ def test_a_lost_passphrase_is_not_silently_replaced(tmp_path):
     ],
 )
 def test_the_users_own_settings_win(tmp_path, monkeypatch, name, value, left_alone):
-    assert left_alone in environment.state(tmp_path)
+    assert left_alone in Store(tmp_path).variables()
     monkeypatch.setenv(name, value)
-    assert left_alone not in environment.state(tmp_path)
+    assert left_alone not in Store(tmp_path).variables()
 
 
 def test_a_backend_in_the_project_file_wins(tmp_path):
     (tmp_path / "Pulumi.yaml").write_text("backend: {url: 's3://bucket'}\n")
-    assert environment.state(tmp_path)["PULUMI_BACKEND_URL"] == "s3://bucket"
+    assert Store(tmp_path).variables()["PULUMI_BACKEND_URL"] == "s3://bucket"
 
 
 @pytest.mark.parametrize(("shell", "script"), [("sh", 'cd "$1" && . ./activate'), ("bash", '. "$1/activate"')])

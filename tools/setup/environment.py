@@ -22,11 +22,6 @@ def selecting(home: str) -> dict[str, str]:
     }
 
 
-def state(project: Path) -> dict[str, str]:
-    """The project's local state store and passphrase, except where the user has set their own."""
-    return Store(project).variables()
-
-
 def shell(project: Path) -> dict[str, str]:
     """For a user's shell."""
     store = Store(project)

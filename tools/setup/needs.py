@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from kubewright.model.addons.values import lookup
 from kubewright.model.errors import ConfigError
 from kubewright.model.load import SealedConfigError, parse, read_stack_file
 from kubewright.model.specs import BACKENDS, BackendSpec
@@ -46,9 +47,7 @@ def _of_config(config: dict[str, Any], name: str) -> Needs:
 
 def _talos_version(config: dict[str, Any]) -> str:
     """From the file itself, since one with encrypted values gives no Plan."""
-    given: Any = config
-    for key in ("kubewright:cluster", "talos", "version"):
-        given = given.get(key) if isinstance(given, dict) else None
+    given = lookup(config, "kubewright:cluster.talos.version")
     found = re.fullmatch(r"v?(\d+\.\d+\.\d+(-[a-z]+\.\d+)?)", str(given))
     return found[1] if found else versions.TALOSCTL
 

@@ -52,8 +52,8 @@ def drop_foreign_salt(store: Store, name: str) -> None:
 
 
 def _pulumi(project: Path, *arguments: str) -> str:
-    command = [layout.bin_folder() / "pulumi", *arguments, "--non-interactive"]
-    return run([str(word) for word in command], env=environment.shell(project), cwd=project)
+    program = layout.bin_folder() / "pulumi"
+    return run([program, *arguments, "--non-interactive"], env=environment.shell(project), cwd=project)
 
 
 def select(project: Path, name: str) -> None:
