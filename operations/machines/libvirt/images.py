@@ -10,6 +10,7 @@ import re
 import shutil
 import threading
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from typing import IO
@@ -53,25 +54,17 @@ def fetch(pool: Pool, image: Image, key: str) -> None:
 def _write(pool: Pool, name: str, offset: int, source: IO[bytes]) -> None:
     """Through a pipe, because virsh reads a file only from its start."""
     reader, writer = os.pipe()
-    failures: list[OSError] = []
 
     def feed() -> None:
-        with suppress(BrokenPipeError), open(writer, "wb") as pipe:
-            try:
-                shutil.copyfileobj(source, pipe, CHUNK)
-            except OSError as error:
-                failures.append(error)
+        with open(writer, "wb") as pipe:
+            shutil.copyfileobj(source, pipe, CHUNK)
 
-    feeder = threading.Thread(target=feed, daemon=True)
-    feeder.start()
-    try:
-        words = ("--pool", pool.name, "--vol", name, "--file", f"/dev/fd/{reader}", "--offset", str(offset))
+    words = ("--pool", pool.name, "--vol", name, "--file", f"/dev/fd/{reader}", "--offset", str(offset))
+    with ThreadPoolExecutor(1) as threads, open(reader, "rb"):  # closed first, which ends a feed that nobody reads
+        feeding = threads.submit(feed)
         pool.host.virsh("vol-upload", *words, timeout=6 * 3600, pass_fds=[reader])
-    finally:
-        os.close(reader)
-        feeder.join()
-    if failures:
-        raise VirshError(f"the upload of {name} stopped: {failures[0]}; try again")
+    if failure := feeding.exception():
+        raise VirshError(f"the upload of {name} stopped: {failure}; try again")
 
 
 def unused(plan: Plan, credentials: Credentials, wanted: bool) -> list[tuple[str, Callable[[], None]]]:
