@@ -4,6 +4,7 @@ import functools
 import gzip
 import hashlib
 import http.server
+import io
 import lzma
 import subprocess
 import threading
@@ -125,3 +126,17 @@ def test_what_is_not_a_whole_disk_is_refused(image, tmp_path):
     for path, problem in ((page, "neither qcow2 nor a raw disk"), (overlay, "needs a backing file")):
         with pytest.raises(KubewrightError, match=f"^pools.work.image: .*{problem}"):
             image_source.inspect(Image(name="x", path=str(path)), "pools.work.image")
+
+
+def test_an_upload_that_cannot_read_or_is_refused_fails_and_does_not_hang(host, image):
+    class Unreadable(io.BytesIO):
+        def read(self, size=-1):
+            raise OSError("bad sector")
+
+    libvirt, node = with_image(host, path=str(image))
+    libvirt.fetch_image(node)
+    pool = libvirt._pool(node)
+    with pytest.raises(KubewrightError, match="stopped: bad sector"):
+        images._write(pool, image_source.volume_name(node.image), 0, Unreadable())
+    with pytest.raises(KubewrightError, match="vol-upload"):
+        images._write(pool, "missing", 0, io.BytesIO(bytes(2**22)))
