@@ -58,16 +58,16 @@ class KubeadmMachineConfig(MachineConfig):
     def _also_shown(self, plan: Plan, node: Node) -> Source:
         if self._in_cluster:
             return {"cloud-config, for new machines": placeholders.cloud_config(plan, node)}
-        from kubewright.operations.distributions.kubeadm.machine_config import users_cloud_config
+        from kubewright.components.machine_config.kubeadm_unattended import users_cloud_config
 
         return {"cloud-config": users_cloud_config(plan, node)}
 
     def _render(self, source: Source, node: Node, identity: Identity) -> str:
-        from kubewright.operations.distributions.kubeadm.machine_config import unattended
+        from kubewright.components.machine_config.kubeadm_unattended import unattended
 
         return unattended(source, self._plan, node, identity)
 
     def _cloud_config(self, source: Source, node: Node, identity: Identity) -> str:
-        from kubewright.operations.distributions.kubeadm.machine_config import unattended_cloud_config
+        from kubewright.components.machine_config.kubeadm_unattended import unattended_cloud_config
 
         return unattended_cloud_config(self._render(source, node, identity), self._plan, node, identity)

@@ -17,7 +17,8 @@ from pulumi.dynamic import (
     UpdateResult,
 )
 
-from kubewright.operations.machines.docker import engine, lifecycle
+from kubewright.components.machines import docker_lifecycle
+from kubewright.operations.machines.docker import engine
 
 Properties = dict[str, Any]
 # Not in `diff`, which `--replace` skips: the new one would adopt the old one, and then be deleted as that.
@@ -33,7 +34,7 @@ class _Provider(ResourceProvider):
 
 class NetworkProvider(_Provider):
     def create(self, props: Properties) -> CreateResult:
-        return CreateResult(lifecycle.create_network(props), props)
+        return CreateResult(docker_lifecycle.create_network(props), props)
 
     def diff(self, _id: str, _olds: Properties, _news: Properties) -> DiffResult:
         # The MTU is left out: only a new network takes one, and that would cost every node.
@@ -45,12 +46,12 @@ class NetworkProvider(_Provider):
         return ReadResult(id_, props) if engine.inspect("network", id_) else ReadResult("", {})
 
     def delete(self, _id: str, _props: Properties) -> None:
-        lifecycle.delete_network(_id, _props["owner"])
+        docker_lifecycle.delete_network(_id, _props["owner"])
 
 
 class ContainerProvider(_Provider):
     def create(self, props: Properties) -> CreateResult:
-        return CreateResult(lifecycle.create_container(props), _recorded(props))
+        return CreateResult(docker_lifecycle.create_container(props), _recorded(props))
 
     def diff(self, _id: str, _olds: Properties, _news: Properties) -> DiffResult:
         # All else only seeds a new container; the rollout looks after running ones.

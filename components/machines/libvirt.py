@@ -8,14 +8,16 @@ import pulumi
 import pulumi_libvirt as libvirt
 from pulumi import Output, ResourceHook, ResourceHookArgs, ResourceHookBinding, ResourceOptions
 
+from kubewright.components.machines import libvirt_xslt
 from kubewright.components.machines.base import Backend
+from kubewright.components.machines.libvirt_leftovers import vacate_network, vacate_volume
 from kubewright.components.threads import in_thread
 from kubewright.model import cloud_init
 from kubewright.model.errors import KubewrightError
 from kubewright.model.identity import Identity, Mark
 from kubewright.model.plan import Disk, Node, Plan
 from kubewright.model.run import Credentials
-from kubewright.operations.machines.libvirt import image_source, names, networks, stylesheets
+from kubewright.operations.machines.libvirt import image_source, names
 from kubewright.operations.machines.libvirt.host import Host
 from kubewright.operations.machines.libvirt.pool import GIB, Pool
 
@@ -61,10 +63,10 @@ class _Site:
         prefix = f"{plan.name}-{host.name}"
         self.provider = libvirt.Provider(prefix, uri=host.uri, opts=backend.opts)
         self.domain_type = _during_up(lambda: host.domain_type(settings.virtualization), fallback="kvm")
-        self.vacate_volume = _vacating(f"{prefix}-vacate-volume", Pool(host, settings.pool).vacate)
+        self.vacate_volume = _vacating(f"{prefix}-vacate-volume", partial(vacate_volume, Pool(host, settings.pool)))
         self.network: libvirt.Network | None = None
         if not net.bridge:
-            vacate = _vacating(f"{prefix}-vacate-network", lambda name: networks.vacate(host, name))
+            vacate = _vacating(f"{prefix}-vacate-network", partial(vacate_network, host))
             self.network = libvirt.Network(
                 prefix,
                 name=backend.cluster_id.apply(lambda owner: names.network(plan, owner)),
@@ -72,7 +74,7 @@ class _Site:
                 addresses=[net.subnet, *([net.subnet6] if net.subnet6 and net.gateway6 else [])],
                 mtu=net.mtu,
                 autostart=True,
-                xml=libvirt.NetworkXmlArgs(xslt=stylesheets.nat_network(net)),
+                xml=libvirt.NetworkXmlArgs(xslt=libvirt_xslt.nat_network(net)),
                 opts=self.options(backend.opts, NETWORK_SEEDS, [vacate]),
             )
 
@@ -152,7 +154,7 @@ class LibvirtBackend(Backend):
         # A volume's id is its path. A cloud-init disk's has a random suffix.
         paths = [boot.id, *(volume.id for volume in data), seed.id.apply(lambda key: key.split(";")[0])]
         stylesheet = Output.all(site.domain_type, *paths).apply(
-            lambda values: stylesheets.domain(node, plan.network, values[0], values[1:])
+            lambda values: libvirt_xslt.domain(node, plan.network, values[0], values[1:])
         )
         shared = [site.network] if site.network else []
         domain = libvirt.Domain(

@@ -8,13 +8,14 @@ import pulumi_proxmoxve as pve
 from pulumi import Output, Resource, ResourceHook, ResourceHookArgs, ResourceHookBinding, ResourceOptions
 from pulumi_command import local
 
+from kubewright.components.machines import proxmox_seeds
 from kubewright.components.machines.base import Backend
 from kubewright.components.machines.proxmox_csi import csi_identity
 from kubewright.components.threads import in_thread
 from kubewright.model.identity import Identity, Mark
 from kubewright.model.plan import Node, Plan, Proxmox
 from kubewright.model.run import Credentials
-from kubewright.operations.machines.proxmox import hardware, images, seeds
+from kubewright.operations.machines.proxmox import hardware, images
 from kubewright.operations.machines.proxmox.api import CA_VARIABLE, Api, token_from
 from kubewright.operations.machines.proxmox.deed import Deed
 from kubewright.operations.machines.proxmox.vms import Vms
@@ -185,7 +186,7 @@ class ProxmoxBackend(Backend):
         for slot, data in zip(hardware.DATA_SLOTS, node.disks, strict=False):
             disks.append(disk(slot, data.size_gib, data.name, None))
         if not node.talos:
-            name = self.cluster_id.apply(lambda owner: seeds.file_name(Mark(owner, node.name, node.birth)))
+            name = self.cluster_id.apply(lambda owner: proxmox_seeds.file_name(Mark(owner, node.name, node.birth)))
             source = name.apply(lambda name: images.volume_id(self.plan, name))
             disks.append(disk(hardware.SEED_SLOT, 1, "cidata", source))
         return disks
@@ -222,10 +223,10 @@ class ProxmoxBackend(Backend):
     async def _upload_seed(self, args: ResourceHookArgs) -> None:
         node, identity = self.plan.node(args.name), await self.identity.future()
         assert node and identity
-        await in_thread(seeds.upload, self.api, self.plan, node, identity)
+        await in_thread(proxmox_seeds.upload, self.api, self.plan, node, identity)
 
     async def _discard_seed(self, args: ResourceHookArgs) -> None:
         """No hook runs after a failed create. The next try uploads over that seed, and discards it."""
         node, identity = self.plan.node(args.name), await self.identity.future()
         assert node and node.host and identity
-        await in_thread(seeds.discard, self.api, node.host, identity.mark(node))
+        await in_thread(proxmox_seeds.discard, self.api, node.host, identity.mark(node))

@@ -2,8 +2,8 @@
 
 import subprocess
 
+from kubewright.components.machines import docker_lifecycle
 from kubewright.model.identity import private_file, public_line
-from kubewright.operations.machines.docker import lifecycle
 from kubewright.operations.machines.docker.engine import network_name
 
 
@@ -11,10 +11,10 @@ def create(plan, identity, node):
     network = plan.network.model_dump() | {"name": network_name(plan.name), "owner": identity.cluster_id}
     host_key = identity.host_key(node)
     keys = {"hostPrivate": private_file(host_key), "hostPublic": public_line(host_key)}
-    lifecycle.create_container(
+    docker_lifecycle.create_container(
         {
             "mark": str(identity.mark(node)),
-            "network": lifecycle.create_network(network),
+            "network": docker_lifecycle.create_network(network),
             "address": node.address,
             "dns": [],
             "cpu": node.cpu,

@@ -4,8 +4,9 @@ import subprocess
 
 import pytest
 
+from kubewright.components.machines import libvirt_xslt
 from kubewright.model.errors import KubewrightError
-from kubewright.operations.machines.libvirt import hardware, names, stylesheets
+from kubewright.operations.machines.libvirt import hardware, names
 from tests.libvirt.stacks import IDENTITY, config, hypervisor, idle_image
 
 NODE = "lab-work-1"
@@ -26,7 +27,7 @@ def define_as_the_provider_would(host, libvirt, tmp_path):
         host.virsh("vol-create-as", "kubewright", volume, "2G", "--format", "qcow2")
     paths = [host.virsh("vol-path", volume, "kubewright") for volume in volumes]
     sheet = tmp_path / "domain.xsl"
-    sheet.write_text(stylesheets.domain(node, libvirt.plan.network, "qemu", paths))
+    sheet.write_text(libvirt_xslt.domain(node, libvirt.plan.network, "qemu", paths))
     plain = f"""<domain type="qemu"><name>{node.name}</name><description>{mark}</description>
         <memory unit="MiB">512</memory><os><type arch="x86_64" machine="q35">hvm</type></os><cpu/><devices>
         <interface type="bridge"><mac address="{node.mac}"/><source bridge="br0"/></interface></devices></domain>"""

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import partial
 from xml.etree.ElementTree import Element, SubElement
 
-from kubewright.model.errors import KubewrightError
 from kubewright.operations.machines.libvirt import names
 from kubewright.operations.machines.libvirt.host import Host, aiming_at
 from kubewright.operations.reporting.progress import say, wait
@@ -103,23 +102,3 @@ class Pool:
         volume = self.volume(name)
         self.delete(name)
         self.create(name, volume.capacity, "qcow2", volume.backing)
-
-    def vacate(self, name: str) -> None:
-        """Make sure that no volume has this name: the provider would adopt it, with all that is on it."""
-        self.ensure()
-        if name not in self.volumes():
-            return
-        volume = self.volume(name)
-        for domain in self.host.domains():
-            if any(source.get("file") == volume.path for source in domain.iterfind("devices/disk//source")):
-                raise KubewrightError(
-                    f"{self.host.name}: the volume {name} is not in the stack's state, but the machine "
-                    f"{domain.findtext('name')} uses it; detach it, or remove that machine"
-                )
-        if not name.endswith(".iso") and not volume.is_blank:
-            raise KubewrightError(
-                f"{self.host.name}: the volume {name} holds data but is not in the stack's state; save what you need, "
-                f"then run `virsh -c '{self.host.uri}' vol-delete --pool {self.name} {name}`"
-            )
-        say(self.host.name, f"deleting the unused volume {name}, which an interrupted run left")
-        self.delete(name)

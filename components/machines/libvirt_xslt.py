@@ -1,10 +1,15 @@
 """XSLT that turns the provider's XML into ours, for all that the provider has no input for."""
 
 from collections.abc import Iterable, Sequence
+from string import ascii_lowercase
 from xml.etree.ElementTree import Element, SubElement, tostring
 
-from kubewright.model.plan import Network, Node
-from kubewright.operations.machines.libvirt import hardware
+from kubewright.model.plan import Bandwidth, Network, Node
+from kubewright.operations.machines.libvirt import hardware, names
+
+BOOT_TARGET = "vda"
+SEED_TARGET = "vdz"
+DATA_TARGETS = tuple(f"vd{letter}" for letter in ascii_lowercase[1:-1])
 
 
 class _Stylesheet:
@@ -27,6 +32,49 @@ class _Stylesheet:
         return tostring(self._root, encoding="unicode")
 
 
+def _disk(path: str, target: str, serial: str | None = None) -> Element:
+    """By file: AppArmor's helper cannot resolve a disk that is given as pool and volume, and QEMU is denied it."""
+    element = Element("disk", type="file", device="disk")
+    SubElement(element, "driver", name="qemu", type="qcow2", discard="unmap")
+    SubElement(element, "source", file=path)
+    SubElement(element, "target", dev=target, bus="virtio")
+    if serial:
+        SubElement(element, "serial").text = serial
+    return element
+
+
+def _seed_disk(path: str) -> Element:
+    """Not the provider's IDE drive, which q35 lacks and cloud kernels have no driver for."""
+    element = Element("disk", type="file", device="disk")
+    SubElement(element, "driver", name="qemu", type="raw")
+    SubElement(element, "source", file=path)
+    SubElement(element, "target", dev=SEED_TARGET, bus="virtio")
+    SubElement(element, "serial").text = names.SEED_SERIAL
+    SubElement(element, "readonly")
+    return element
+
+
+def _pci_device(address: str) -> Element:
+    domain, bus, slot, function = (f"0x{part}" for part in address.replace(".", ":").split(":"))
+    element = Element("hostdev", mode="subsystem", type="pci", managed="yes")
+    SubElement(SubElement(element, "source"), "address", domain=domain, bus=bus, slot=slot, function=function)
+    return element
+
+
+def _bandwidth(limits: Bandwidth | None) -> Element:
+    element = Element("bandwidth")
+    for direction, rate in zip(("inbound", "outbound"), hardware.rates(limits), strict=True):
+        if rate:
+            SubElement(element, direction, average=str(rate))
+    return element
+
+
+def _serial_port(node: Node) -> Element:
+    element = Element("serial", type="pty")
+    SubElement(element, "log", file=f"{names.LOG_FOLDER}/{names.console_log(node.name)}", append="off")
+    return element
+
+
 def _link(vlan: int | None, mtu: int | None) -> list[Element]:
     parts = [Element("mtu", size=str(mtu))] if mtu else []
     if vlan:
@@ -38,10 +86,10 @@ def _link(vlan: int | None, mtu: int | None) -> list[Element]:
 def domain(node: Node, network: Network, domain_type: str, paths: Sequence[str]) -> str:
     """`paths` are those of the boot disk, each data disk, and the first-boot data."""
     boot, *data, seed = paths
-    disks = [hardware.disk(boot, hardware.BOOT_TARGET), hardware.seed_disk(seed)]
-    for path, target, disk in zip(data, hardware.DATA_TARGETS, node.disks, strict=False):
-        disks.append(hardware.disk(path, target, disk.name))
-    devices = [hardware.pci_device(address) for address in hardware.wanted_devices(node)]
+    disks = [_disk(boot, BOOT_TARGET), _seed_disk(seed)]
+    for path, target, disk in zip(data, DATA_TARGETS, node.disks, strict=False):
+        disks.append(_disk(path, target, disk.name))
+    devices = [_pci_device(address) for address in hardware.wanted_devices(node)]
 
     sheet = _Stylesheet()
     sheet.swap("/domain/cpu", [hardware.cpu(domain_type)])
@@ -52,12 +100,12 @@ def domain(node: Node, network: Network, domain_type: str, paths: Sequence[str])
         [
             *disks,
             *devices,
-            hardware.serial_port(node),
+            _serial_port(node),
             Element("controller", type="usb", model="none"),
             Element("memballoon", model="none"),  # the kubelet counts on all of its memory
         ],
     )
-    first = [*_link(network.vlan, network.mtu), hardware.bandwidth(node.bandwidth)]
+    first = [*_link(network.vlan, network.mtu), _bandwidth(node.bandwidth)]
     sheet.extend("/domain/devices/interface[1]", first)
     for number, nic in enumerate(node.nics, 2):
         sheet.extend(f"/domain/devices/interface[{number}]", _link(nic.vlan, nic.mtu))
