@@ -22,8 +22,11 @@ from kubewright.operations.project.stack_files import blaming, name_for, read_co
 @click.option("--node", metavar="NAME", help="Print this node's machine config.")
 @click.option("--addon", metavar="NAME", help="Print this release's values, and the objects that go with it.")
 @click.option("--stack", "-s", metavar="NAME", help="Start from what this stack's state says is running.")
+@options.cluster
 @click.option("--show-secrets", is_flag=True, help="With --stack: print its real keys, and decrypt the file's values.")
-def command(file: Path, node: str | None, addon: str | None, stack: str | None, show_secrets: bool) -> None:
+def command(
+    file: Path, node: str | None, addon: str | None, stack: str | None, cluster: str | None, show_secrets: bool
+) -> None:
     """Print what a stack file gives a node or an add-on, as YAML documents.
 
     Needs no network, Pulumi or secret; for Talos it needs talosctl. Placeholders stand for keys, certificates and
@@ -35,7 +38,7 @@ def command(file: Path, node: str | None, addon: str | None, stack: str | None, 
         raise click.UsageError("--show-secrets needs --stack, whose state holds the keys")
     with blaming(file):
         config = read_config(file)
-    past = stack_state.history(stack) if stack else History()
+    past = stack_state.history(stack, cluster) if stack else History()
     with blaming(file):
         if stack and show_secrets:
             plan = parse(stack_state.config(stack, file), stack, past.standing)

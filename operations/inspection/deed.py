@@ -76,7 +76,8 @@ def _credentials(deed: Deed) -> Iterator[Credentials]:
 
 
 def _is_in_state(deed: Deed, mark: Mark) -> bool:
-    for stack, _ in _stacks(deed):
+    """In any stack of the project, since a program of the user's own has no settings by which to tell."""
+    for stack in (*filter(None, map(stack_files.stack_name, Path().glob("Pulumi.*.*"))), None):
         with suppress(KubewrightError):
             stored = stack_state.resources(stack_state.export(stack))
             if any(plain(one.get("inputs", {}).get("smbios", {})).get("family") == str(mark) for one in stored):

@@ -241,6 +241,9 @@ def _as_it_runs(backup: Backup) -> tuple[Plan, list[str]] | None:
             f"{some(unknown)}: made after the backup, and {why}; use a newer backup, or delete them with their disks "
             "and let `pulumi up` make them again"
         )
+    # Without Kubernetes, nothing would tell the next `up` that these are more than leftovers.
+    if not target.plan.has_kubernetes and (off := [name for name in unknown if not machines[name].running]):
+        raise KubewrightError(f"{some(off)}: made after the backup, and powered off; start or delete them first")
     return _standing(backup.job.plan, target.plan, machines), unknown
 
 

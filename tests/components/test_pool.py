@@ -134,3 +134,20 @@ def test_on_docker_the_outputs_log_in_and_a_resize_keeps_the_machine(docker, tmp
     project.assert_no_changes()
     project.destroy()
     assert subprocess.check_output(["docker", "ps", "--all", "--quiet"]) == b""
+
+
+@pytest.mark.slow
+def test_a_vm_that_has_gone_comes_back_with_another_mark(pve, tmp_path):
+    """The old VM's ownership check runs last, and has no stack file to find the state by."""
+    project = on_proxmox(pve, tmp_path / "project", EXAMPLE)
+    project.config["settings"] = project.config.pop("proxmox")
+    program = EXAMPLE.replace('"proxmox"', '"settings"')
+    write(project, program)
+    project.up_without_steps()
+    pve.delete("dev-web-vm-2")
+    rebuilt = 'args.pool = {"nodes": {"dev-web-vm-2": {"generation": 2}}}\nweb = VmPool('
+    write(project, program.replace("web = VmPool(", rebuilt))
+    project.pulumi("refresh", "--yes", "--skip-preview")
+    project.up_without_steps(deeds=True)
+    assert pve.vm("dev-web-vm-2").running
+    project.assert_no_changes()

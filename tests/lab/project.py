@@ -79,13 +79,14 @@ class Project:
         __tracebackhide__ = True
         return self.pulumi("up", "--yes", *flags, check=check)
 
-    def up_without_steps(self):
+    def up_without_steps(self, deeds=False):
         """Makes the machines and a whole state, for machines in which nothing runs. A preview runs no step."""
         (idle := self.folder / ".idle/kubewright").parent.mkdir(exist_ok=True)
-        idle.write_text("#!/bin/sh\ncat >/dev/null\n")
+        real = f'[ "$1" = deed ] && exec {shutil.which("kubewright")} deed\n' if deeds else ""
+        idle.write_text(f"#!/bin/sh\n{real}cat >/dev/null\n")
         idle.chmod(0o755)
         env = self.env
-        self.env = env | {"PATH": f"{idle.parent}:{env['PATH']}", "PULUMI_SKIP_CHECKPOINTS": "true"}
+        self.env = env | {"PATH": f"{idle.parent}:{env['PATH']}", "PULUMI_SKIP_CHECKPOINTS": str(not deeds)}
         self.up("--skip-preview")
         self.env = env
 
