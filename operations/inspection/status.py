@@ -55,7 +55,7 @@ class Survey:
         for kind, found in (("machine", self._machines), ("Node", self._registered)):
             self._drift += [f"{name}: a {kind} that the Plan lacks" for name in found or () if not plan.node(name)]
         parts: Json = {"nodes": nodes, "etcd": etcd, "vip": self._vip(), "addons": self._addons()}
-        parts["newer"] = [str(newer) for newer in newer_defaults(plan)]
+        parts["newer"] = newer_defaults(plan)
         parts["certificates"] = self._certificates()
         verdict = {"healthy": not self._problems, "problems": self._problems, "drift": self._drift}
         return {"cluster": plan.name, "endpoint": plan.endpoint} | verdict | parts
