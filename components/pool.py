@@ -113,13 +113,10 @@ def _settings(name: str, args: VmPoolArgs) -> Settings:
 def _claim(node: Node, job: Output[str], member: bool) -> ResourceHookBinding:
     async def claim(args: ResourceHookArgs) -> None:
         from kubewright.operations.steps.claim import claim_machine  # slow to import, and no preview needs it
-        from kubewright.operations.steps.unforeseen import require_departed
 
         text = await job.future()
         assert text is not None, "hooks run only in `up`, where the identity is known"
-        if member:
-            await in_thread(require_departed, text, node)
-        await in_thread(claim_machine, text, node)
+        await in_thread(claim_machine, text, node, member)
 
     return ResourceHookBinding(before_create=[ResourceHook(f"claim-{node.name}", claim)])
 

@@ -48,5 +48,23 @@ def provide_image(live: Live, node: Node) -> None:
         live.hypervisor.fetch_image(node)
 
 
-def claim_machine(job: str, node: Node) -> None:
+def _require_departed(live: Live, node: Node) -> None:
+    try:
+        if live.kube.find(f"/api/v1/nodes/{node.name}") is None:
+            return
+        doubt = "it is still a member"
+    except KubewrightError as error:
+        doubt = f"it may still be a member ({error})"
+    raise KubewrightError(
+        f"{node.name}: its machine is gone, which this run learned too late, and {doubt}; run `pulumi up` again"
+    )
+
+
+def claim_machine(job: str, node: Node, member: bool = False) -> None:
+    """`member`: the run took its machine for standing. `--replace` makes such a one, once the guard has seen it leave.
+
+    So does `up --refresh --run-program`, which refreshes after the run is decided, so `prepare` has not taken it out.
+    """
+    if member:
+        _require_departed(_live(job), node)
     claim(_live(job), node)
