@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from kubewright.model.corrections import subnet_ends, usable
+from kubewright.model.errors import Mistake
 from kubewright.model.plan import Cilium, Plan
 from kubewright.model.versions import dotted, minor
 from kubewright.model.words import ANEW
@@ -10,8 +11,11 @@ from kubewright.model.words import ANEW
 _REPLACEMENT = "addons.cilium.values.kubeProxyReplacement"
 
 
-def mistakes(plan: Plan) -> Iterator[str]:
-    """Refused in a new cluster or an edit. Not part of `parse`, which would lock out a cluster that runs with one."""
+def mistakes(plan: Plan) -> Iterator[Mistake]:
+    return (Mistake(message, message) for message in _unworkable(plan))
+
+
+def _unworkable(plan: Plan) -> Iterator[str]:
     cilium = plan.addons.cilium
     if cilium and not cilium.replaces_kube_proxy:
         l2 = cilium.values.get("l2announcements")
@@ -28,8 +32,6 @@ def mistakes(plan: Plan) -> Iterator[str]:
 
 
 def refusals(old: Plan, new: Plan) -> Iterator[str]:
-    standing = set(mistakes(old))
-    yield from (mistake for mistake in mistakes(new) if mistake not in standing)
     if old.addons.cilium and new.addons.cilium:
         yield from _cilium(old.addons.cilium, new.addons.cilium)
 

@@ -1,6 +1,7 @@
 """Errors that are written for the user, and so are shown without a traceback."""
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 
 class KubewrightError(Exception):
@@ -30,3 +31,11 @@ class NodeError(KubewrightError):
         self.node, self.stage, self.problem, self.log = node, stage, problem, log
         tail = "".join(f"\n    {line}" for line in log.strip().splitlines()[-20:])
         super().__init__(f"{node}: {stage} failed: {problem}{tail}")
+
+
+class Mistake(NamedTuple):
+    """What a rule in `rules.py` finds."""
+
+    message: str
+    part: object
+    """Where it is and what it holds, compared with `==` among one rule's findings: it differs once that is edited."""

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from kubewright.model import addon_rules, birth, charts, corrections
+from kubewright.model import birth, charts, corrections, rules
 from kubewright.model.changes import missed
 from kubewright.model.config.problems import SealedProblem
 from kubewright.model.config.stack import read_config
@@ -90,7 +90,7 @@ def warnings(plan: Plan) -> list[str]:
         unverified = {plan.key(n, "image") for n in plan.nodes if n.image and n.image.url and not n.image.sha256}
         problem = "is not set, so the download is not verified; add the checksum"
         found += (f"{key}.sha256: {problem}" for key in sorted(unverified))
-    found += [*addon_rules.mistakes(plan), *corrections.pending(plan), *charts.unsupported(plan)]
+    found += [*rules.mistakes(plan), *corrections.pending(plan), *charts.unsupported(plan)]
     if plan.rollout.hold:
         found.append(f"rollout.hold: no change reaches {some(plan.rollout.hold)}; release them when you are done")
     if standing := [node.name for node in plan.nodes if node.name in plan.rollout.allow_data_loss]:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from kubewright.model import addon_rules, birth
+from kubewright.model import addon_rules, birth, rules
 from kubewright.model.effects import differences
 from kubewright.model.plan import Node, Plan
 from kubewright.model.versions import dotted, minor, order
@@ -15,7 +15,7 @@ _Pairs = list[tuple[Node, Node]]
 def refusals(old: Plan | None, new: Plan) -> list[str]:
     """`old` is None where no cluster runs yet."""
     if not old:
-        return list(addon_rules.mistakes(new))
+        return rules.mistakes(new)
     # Another name or back end makes every node a stranger, and all else would only repeat that.
     if found := list(_identity(old, new)):
         return found
@@ -33,6 +33,7 @@ def refusals(old: Plan | None, new: Plan) -> list[str]:
         *_lost_hosts(old, new),
         *([] if fixed else _rebuilds(old, new, kept, rebuilt)),
         *_data(old, new, kept),
+        *rules.mistakes(new, old),
         *addon_rules.refusals(old, new),
     ]
 

@@ -130,6 +130,6 @@ def _plan(arguments: Arguments) -> Plan:
     # Talos by default forwards CoreDNS's queries to the host, and BPF host routing never delivers those.
     values = {"bpf": {"hostLegacyRouting": True}} if talos else {}
     plan = arguments.plan(draft, values, network, endpoint=cluster.endpoint, rollout=timeout)
-    if problems := [*problems, *addon_rules.mistakes(plan)]:
+    if problems := [*problems, *(mistake.message for mistake in addon_rules.mistakes(plan))]:
         raise ConfigError(problems)
     return plan

@@ -1,0 +1,25 @@
+"""What cannot work, seen on the whole Plan.
+
+A new cluster or an edit is refused. These rules are not part of `parse`, which would lock out a cluster that already
+runs with such a mistake: that one gets a warning until the offending part is edited.
+"""
+
+from collections.abc import Callable, Iterable
+
+from kubewright.model import addon_rules
+from kubewright.model.errors import Mistake
+from kubewright.model.plan import Plan
+
+RULES: list[Callable[[Plan], Iterable[Mistake]]] = [
+    addon_rules.mistakes,
+]
+
+
+def mistakes(plan: Plan, running: Plan | None = None) -> list[str]:
+    """The Plan's mistakes, but for those that the `running` one has in the very same parts."""
+    found = []
+    for rule in RULES:
+        made = list(rule(plan))
+        standing = [mistake.part for mistake in rule(running)] if running and made else []
+        found += [mistake.message for mistake in made if mistake.part not in standing]
+    return list(dict.fromkeys(found))
