@@ -12,6 +12,7 @@ from kubewright.model.charts import BUILT_IN
 from kubewright.model.config.stack import read_config
 from kubewright.model.plan import Plan
 from kubewright.model.refusals import refusals
+from kubewright.model.report import Consequences
 from kubewright.model.versions import order
 
 _ASK = "`plan --stack` can tell"
@@ -34,7 +35,8 @@ def compare_files(
     }
     doubts = {each.subject: each for each in (*_released(old, new), *_upgrades(pinned))}
     found = []
-    for change in changes(_at(old, pinned), new):
+    certain = changes(_at(old, pinned), new)
+    for change in certain:
         if doubt := doubts.pop(change.subject, None):
             stronger = change if change.action == "rebuild" else doubt
             both = {"reason": f"{change.reason}; {doubt.reason}", "data_loss": change.data_loss or doubt.data_loss}
@@ -46,7 +48,7 @@ def compare_files(
         [*found, *doubts.values()],
         key=lambda each: 0 if each.node and each.action == "rebuild" else 1 if each.addon == "cilium" else 2,
     )
-    return ordered, refusals(_at(old, nearest), new)
+    return Consequences(ordered, certain.unreached), refusals(_at(old, nearest), new)
 
 
 def _with_version(config: Mapping[str, Any]) -> set[str]:

@@ -9,7 +9,7 @@ from kubewright.model.compare import changed_keys
 from kubewright.model.effects import Difference, declared, differences
 from kubewright.model.plan import Action, Chart, Frozen, Node, Plan
 from kubewright.model.refusals import refusals
-from kubewright.model.report import describe, markdown
+from kubewright.model.report import Consequences, describe, markdown
 from kubewright.model.words import some
 
 __all__ = ["Action", "Change", "changes", "describe", "markdown", "missed", "refusals"]
@@ -34,8 +34,24 @@ class Change(Frozen):
         return self.node or f"add-on {self.addon}"
 
 
-def changes(old: Plan | None, new: Plan) -> list[Change]:
+def changes(old: Plan | None, new: Plan) -> Consequences:
     """One Change for each affected node and add-on, in the order in which `up` acts."""
+    return Consequences(_ordered(old, new), _unreached(old, new) if old else ())
+
+
+def _unreached(old: Plan, new: Plan) -> Iterator[str]:
+    """A line for each edit that machines which stay do not get."""
+    nodes: dict[str, list[str]] = {}
+    shared = list(differences(old, new, new, "new machines only"))
+    before = {node.name: node for node in old.nodes}
+    for node in new.nodes:
+        if (was := before.get(node.name)) and was.birth == node.birth:
+            for each in (*differences(was, node, new, "new machines only"), *shared):
+                nodes.setdefault(each.text, []).append(node.name)
+    return (f"{text}: new machines only, not {some(names)}" for text, names in nodes.items())
+
+
+def _ordered(old: Plan | None, new: Plan) -> list[Change]:
     before = {node.name: node for node in old.nodes} if old else {}
     planned = {node.name for node in new.nodes}
     shared = list(_in_place(old, new, new)) if old else []

@@ -32,6 +32,18 @@ def unless_auto(old: str, new: str) -> str | None:
     return None if new == "auto" else f" {old} -> {new}"
 
 
+def to_auto(old: str, new: str) -> str | None:
+    return f" {old} -> {new}" if new == "auto" else None
+
+
+def chosen_image(node: Any) -> Any:
+    """Of the Image Factory's image only the factory counts: an upgrade brings its version and extensions."""
+    url = node.image and node.image.url
+    if url and node.talos and node.talos.schematic_id in url:
+        return url.partition(node.talos.schematic_id)[0]
+    return node.image
+
+
 def reinstalled(old: str, new: str) -> str:
     return f" {old} -> {new} (uninstalled, then installed again)"
 

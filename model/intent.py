@@ -20,7 +20,7 @@ class Intent:
     run: Run
     text: str  # the run as stored; the earlier bytes when nothing changed, so that no release of ours causes a diff
     changes: tuple[Change, ...] = ()
-    notes: tuple[str, ...] = ()  # why else the steps will run
+    notes: tuple[str, ...] = ()  # edits that only new machines get, and why else the steps will run
     taken_out: tuple[str, ...] = ()  # members that the `take-out` step removes before their machines are replaced
 
 
@@ -47,7 +47,7 @@ def decide(plan: Plan, history: History, today: date, supplied_identity: str | N
         # A run of 0.1.0 had no such step, and must not gain one.
         return Intent(last, history.intent_text, taken_out=_taken_out(last) if "take-out" in history.verbs else ())
 
-    consequences = tuple(changes(standing, plan))
+    consequences = changes(standing, plan)
     run = Run(
         serial=last.serial + 1 if last else 1,
         plan=plan,
@@ -62,13 +62,14 @@ def decide(plan: Plan, history: History, today: date, supplied_identity: str | N
         supplied_identity=supplied_identity,
         restoring=restoring,
     )
-    notes = [f"{name}: its machine is gone, and is made again" for name in creating if name in before]
+    notes = list(consequences.unreached)
+    notes += [f"{name}: its machine is gone, and is made again" for name in creating if name in before]
     notes += [f"{name}: powered off, and is started" for name in stopped]
     if renewing and plan.distribution_spec.renews_certificates:
         notes.append("control planes: certificates are renewed, which restarts their pods one node at a time")
     if last and not history.finished:
         notes.append("the last run did not finish: this one completes or undoes it")
-    return Intent(run, run.model_dump_json(exclude_none=True), consequences, tuple(notes), _taken_out(run))
+    return Intent(run, run.model_dump_json(exclude_none=True), tuple(consequences), tuple(notes), _taken_out(run))
 
 
 def _dropped_tags(plan: Plan, history: History) -> tuple[str, ...]:

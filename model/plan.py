@@ -129,7 +129,7 @@ class Node(Frozen):
     # without the "v"
     kubernetes_version: Annotated[str | None, Edit("upgrade", "cluster.kubernetesVersion", "Kubernetes")] = None
     # None on Docker
-    image: Annotated[Image | None, Edit("new machines only", "image", show=just())] = None
+    image: Annotated[Image | None, Edit("new machines only", "image", show=just(), of=edits.chosen_image)] = None
     talos: Annotated[
         NodeTalos | None,
         edits.patches("update", "those that Talos applies live"),
@@ -176,7 +176,9 @@ class Libvirt(Frozen):
     # the storage pool; made as a directory pool when missing
     pool: Annotated[str, Edit("fixed", "libvirt.pool")] = "kubewright"
     virtualization: Annotated[
-        Literal["auto", "kvm", "qemu"], Edit("restart", "libvirt.virtualization", show=edits.unless_auto)
+        Literal["auto", "kvm", "qemu"],
+        Edit("restart", "libvirt.virtualization", show=edits.unless_auto),
+        Edit("new machines only", "libvirt.virtualization", show=edits.to_auto, note="to `auto`"),
     ] = "auto"
 
 
@@ -329,7 +331,7 @@ class Plan(Frozen):
         dict[str, tuple[str, ...]], Edit("update", "cluster.registryMirrors", "registry mirrors", just())
     ] = {}
     ssh_keys: Annotated[tuple[str, ...], Edit("update", "cluster.sshKeys", "SSH keys", just())] = ()
-    cloud_init: Annotated[dict[str, Any], Edit("update", "cluster.cloudInit", show=just())] = {}
+    cloud_init: Annotated[dict[str, Any], Edit("new machines only", "cluster.cloudInit", show=keys)] = {}
     proxmox: Proxmox | None = None
     libvirt: Libvirt | None = None
     docker: Docker | None = None

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from kubewright.model.plan import Node, Plan
@@ -13,6 +13,18 @@ if TYPE_CHECKING:
 
 NOTHING = "No node or add-on changes."
 _MAX_COMMENT = 60_000  # GitHub refuses a comment over 65,536 characters
+
+
+class Consequences(list["Change"]):
+    """The changes, and beside them the edits that are no action, because only new machines get them."""
+
+    def __init__(self, changes: Iterable["Change"], unreached: Iterable[str]) -> None:
+        super().__init__(changes)
+        self.unreached = tuple(map(_line, unreached))
+
+
+def _unreached(changes: Sequence["Change"]) -> tuple[str, ...]:
+    return changes.unreached if isinstance(changes, Consequences) else ()
 
 
 def _line(text: str) -> str:
@@ -30,12 +42,12 @@ def _loss(change: "Change") -> str:
 
 def describe(changes: Sequence["Change"]) -> str:
     if not changes:
-        return NOTHING
+        return "\n".join([NOTHING, *_unreached(changes)])
     width = max(len(change.subject) for change in changes)
     lines = [
         f"  {change.action:<7}  {change.subject:<{width}}  {_loss(change)}{_line(change.reason)}" for change in changes
     ]
-    return "\n".join([f"Changes, in order ({_summary(changes)}):", *lines])
+    return "\n".join([f"Changes, in order ({_summary(changes)}):", *lines, *_unreached(changes)])
 
 
 def _code(text: str) -> str:
@@ -47,6 +59,8 @@ def _code(text: str) -> str:
 def markdown(changes: Sequence["Change"], refusals: Sequence[str] = ()) -> str:
     lines = ["**Refused.** `pulumi up` will change nothing.", ""] if refusals else []
     lines += [*(f"- {_code(refusal)}" for refusal in refusals), ""] if refusals else []
+    if unreached := _unreached(changes):  # above the table, whose end may be cut
+        lines += ["Edits for **new machines only**:", "", *(f"- {_code(each)}" for each in unreached), ""]
     if not changes:
         lines.append(NOTHING)
     else:
