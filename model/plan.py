@@ -77,6 +77,7 @@ class Image(Frozen):
 class NodeTalos(Frozen):
     version: Annotated[str, Edit("upgrade", "cluster.talos.version", "Talos")]
     extensions: Annotated[tuple[str, ...], Edit("upgrade", "talos.extensions", show=edits.extensions)] = ()
+    kernel_args: Annotated[tuple[str, ...], Edit("upgrade", "talos.kernelArgs", "kernel arguments", edits.CHANGED)] = ()
     patches: tuple[dict[str, Any], ...] = ()  # in the cascade's order
     schematic: str  # the canonical YAML
     schematic_id: str

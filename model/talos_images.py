@@ -1,28 +1,33 @@
 """Image Factory names, computed offline. Boot image and installer come from one schematic and one platform."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from kubewright.model.plan import Image, NodeTalos
 
 
-def _schematic(extensions: Iterable[str]) -> str:
+def _schematic(extensions: Iterable[str], kernel_args: Iterable[str]) -> str:
     """The factory's canonical YAML. Its id is a hash of these bytes, and PyYAML indents lists another way."""
-    lines = "".join(f"            - {name}\n" for name in extensions)
-    if not lines:
-        return "customization: {}\n"
-    return f"customization:\n    systemExtensions:\n        officialExtensions:\n{lines}"
+    body = ""
+    if lines := "".join(f"        - {argument}\n" for argument in kernel_args):
+        body += f"    extraKernelArgs:\n{lines}"
+    if lines := "".join(f"            - {name}\n" for name in extensions):
+        body += f"    systemExtensions:\n        officialExtensions:\n{lines}"
+    return f"customization:\n{body}" if body else "customization: {}\n"
 
 
-def system(factory: str, version: str, extensions: Iterable[str], patches: Iterable[Any]) -> tuple[NodeTalos, Image]:
+def system(
+    factory: str, version: str, extensions: Iterable[str], patches: Iterable[Any], kernel_args: Sequence[str] = ()
+) -> tuple[NodeTalos, Image]:
     """A node's Talos, and the image that it boots from."""
     factory, extensions = factory.rstrip("/"), tuple(sorted(set(extensions)))
-    schematic = _schematic(extensions)
+    schematic = _schematic(extensions, kernel_args)
     schematic_id = hashlib.sha256(schematic.encode()).hexdigest()
     talos = NodeTalos(
         version=version,
         extensions=extensions,
+        kernel_args=tuple(kernel_args),
         patches=tuple(patches),
         schematic=schematic,
         schematic_id=schematic_id,

@@ -17,6 +17,7 @@ from kubewright.model.templates import Source
 
 class PoolTalos(TypedDict, total=False):
     extensions: arguments.Texts
+    kernelArgs: arguments.Texts
     patches: Input[Sequence[arguments.Document]]
 
 

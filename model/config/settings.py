@@ -41,6 +41,28 @@ def _extension(value: Any) -> str:
     return str(value) if "/" in str(value) else f"siderolabs/{value}"
 
 
+# What the factory's YAML writes without quotes, so that the schematic's id can be computed here.
+_KERNEL_ARG = r"(?!(?i:y|n|yes|no|on|off|true|false|null)$)-?[A-Za-z][A-Za-z0-9_.-]*(=[!#-~]*(?<!:))?"
+_OWN_KERNEL_ARGS = {
+    "talos.platform": "would make Talos ignore the drive that holds its address; remove it",
+    "talos.config": "would replace the machine config; use talos.patches",
+    "talos.hostname": "would rename the node; its name comes from cluster.name and its pool's",
+    "talos.experimental.wipe": "would wipe the node at every boot; remove it",
+    "ip": "would replace the node's address; use its pool's firstAddress",
+}
+
+
+def _kernel_arg(value: Any) -> str:
+    if not re.fullmatch(_KERNEL_ARG, argument := text(value)):
+        raise ValueError("is not one kernel argument; list each by itself, like iommu=pt, with no space or quote")
+    name = argument.partition("=")[0]
+    if name in ("-pti", "-slab_nomerge"):
+        raise ValueError("takes away an argument that Talos requires as it boots; remove it")
+    if problem := _OWN_KERNEL_ARGS.get(name.removeprefix("-")):
+        raise ValueError(problem)
+    return argument
+
+
 def document(value: Any) -> dict[str, Any]:
     """A mapping, or YAML text that holds one, as people paste it from Talos's or cloud-init's docs."""
     if isinstance(value, str):
@@ -94,6 +116,7 @@ def _pci_address(value: Any) -> str:
 
 
 Extension = Annotated[str, Kind("name", _extension)]
+KernelArg = Annotated[str, Kind("argument", _kernel_arg)]
 Patch = Annotated[dict[str, Any], Kind("mapping", _patch, type=["object", "string"])]
 LabelKey = Annotated[
     str,
@@ -128,6 +151,9 @@ class ImageConfig(Section):
 class TalosConfig(Section):
     extensions: Annotated[Many[Extension], AfterValidator(Additive)] = Field(
         (), description="Image Factory system extensions, such as `iscsi-tools`."
+    )
+    kernel_args: Annotated[Many[KernelArg], AfterValidator(Additive)] = Field(
+        (), description="More kernel arguments, such as `iommu=pt`, in order. `-NAME` removes one of Talos's own."
     )
     patches: Annotated[Many[Patch], AfterValidator(Additive)] = Field(
         (), description="Merge patches for the machine config, applied in order."
@@ -217,7 +243,7 @@ class Profile(Section):
     disks: dict[DiskName, DiskConfig] = Field({}, description="Data disks, by a name of up to 20 characters.")
     devices: Many[DeviceConfig] = Field((), description="PCI devices to pass through, such as GPUs.")
     nics: Many[NicConfig] = Field((), description="More network cards.")
-    talos: TalosConfig | None = Field(None, description="Extensions and patches, added to those of the levels above.")
+    talos: TalosConfig | None = Field(None, description="Its lists are added to those of the levels above.")
 
 
 class Settings(Profile):

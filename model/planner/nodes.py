@@ -74,7 +74,9 @@ def _alike(draft: Draft, group: Group, reserved: bool) -> dict[str, Any]:
     limited = limit and (limit.inbound or limit.outbound)
     talos = image = None
     if given.talos and (own := settings.talos):
-        talos, image = talos_images.system(given.talos.factory, given.talos.version, own.extensions, own.patches)
+        talos, image = talos_images.system(
+            given.talos.factory, given.talos.version, own.extensions, own.patches, own.kernel_args
+        )
     return {name: value for name, value in settings if name in Node.model_fields and value is not None} | {
         "pool": group.pool,
         "role": role,

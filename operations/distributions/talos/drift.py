@@ -80,7 +80,8 @@ def installer_reasons(node: Node, api: Api) -> Iterator[str]:
     # The Image Factory adds an empty extension whose version is the schematic's id.
     extensions = {each["metadata"]["name"]: each["metadata"]["version"] for each in api.get("extensions").values()}
     if (schematic := extensions.get("schematic", _PLAIN_SCHEMATIC)) != talos.schematic_id:
-        yield f"Talos extensions (schematic {schematic[:8]} -> {talos.schematic_id[:8]})"
+        what = "extensions or kernel arguments" if talos.kernel_args else "extensions"
+        yield f"Talos {what} (schematic {schematic[:8]} -> {talos.schematic_id[:8]})"
 
 
 def _kubernetes(node: Node, active: MachineConfig, wanted: MachineConfig) -> Iterator[str]:

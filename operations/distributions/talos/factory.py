@@ -31,7 +31,11 @@ def _post(factory: str, schematic: str) -> str:
             if response.status < 300:
                 return str(json.load(response)["id"])
             answer = " ".join(response.read(300).decode(errors="replace").split())
-            fix = "check talos.extensions" if response.status == 400 else "try again, or check cluster.talos.factory"
+            fix = (
+                "check talos.extensions and kernelArgs"
+                if response.status == 400
+                else "try again, or check cluster.talos.factory"
+            )
             raise KubewrightError(f"{url} answered {response.status}: {answer}; {fix}")
     except download.Unreachable as error:
         raise KubewrightError(
