@@ -17,10 +17,10 @@ from pulumi.runtime import is_dry_run
 from pulumi.runtime.sync_await import _sync_await
 
 from kubewright.model.errors import ConfigError, KubewrightError
+from kubewright.model.words import UNKNOWN as UNKNOWN
 
 T = TypeVar("T")
 U = TypeVar("U")
-UNKNOWN = "(known after up)"  # a stand-in for any text
 
 
 class ProgramError(ConfigError, RunError):

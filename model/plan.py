@@ -9,9 +9,10 @@ from dataclasses import dataclass, field
 from ipaddress import ip_network
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from kubewright.model import edits
+from kubewright.model.cloud_config import as_meant
 from kubewright.model.effects import Edit, arrow, just, keys
 from kubewright.model.specs import BACKENDS, DISTRIBUTIONS, BackendSpec, DistributionSpec
 from kubewright.model.specs import Action as Action
@@ -332,7 +333,9 @@ class Plan(Frozen):
         dict[str, tuple[str, ...]], Edit("update", "cluster.registryMirrors", "registry mirrors", just())
     ] = {}
     ssh_keys: Annotated[tuple[str, ...], Edit("update", "cluster.sshKeys", "SSH keys", just())] = ()
-    cloud_init: Annotated[dict[str, Any], Edit("new machines only", "cluster.cloudInit", show=keys)] = {}
+    cloud_init: Annotated[
+        dict[str, Any], AfterValidator(as_meant), Edit("new machines only", "cluster.cloudInit", show=keys)
+    ] = {}
     proxmox: Proxmox | None = None
     libvirt: Libvirt | None = None
     docker: Docker | None = None

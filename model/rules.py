@@ -6,12 +6,13 @@ runs with such a mistake: that one gets a warning until the offending part is ed
 
 from collections.abc import Callable, Iterable
 
-from kubewright.model import addon_rules
+from kubewright.model import addon_rules, cloud_init_rules
 from kubewright.model.errors import Mistake
 from kubewright.model.plan import Plan
 
 RULES: list[Callable[[Plan], Iterable[Mistake]]] = [
     addon_rules.mistakes,
+    cloud_init_rules.mistakes,
 ]
 
 

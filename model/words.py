@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
+UNKNOWN = "(known after up)"  # a stand-in for any text
 ANEW = "put it back, or build a new cluster and move the workloads"
 
 

@@ -22,8 +22,10 @@ from kubewright.model.config.values import (
     matching,
     whole,
 )
+from kubewright.model.errors import ConfigError
 from kubewright.model.plan import API_PORT
 from kubewright.model.specs import DISTRIBUTIONS
+from kubewright.model.stack_file import read_documents
 from kubewright.model.words import either
 
 MAX_NODES = 1000
@@ -34,6 +36,18 @@ def _ssh_key(value: Any) -> str:
     if not found or len(found[2]) % 4 or found[1].encode() not in base64.b64decode(found[2]):
         raise PrivateError("is not an SSH public key; paste the one line of a .pub file, such as id_ed25519.pub")
     return str(value)
+
+
+def _cloud_config(value: Any) -> dict[str, Any]:
+    try:
+        if isinstance(value, str):
+            read_documents(value)
+    except ConfigError as error:
+        line, _, cause = error.problems[0].partition(": ")
+        # A number or a date there may be a secret.
+        cause = re.sub(r"\S*[0-9]\S*", "a value", cause)
+        raise PrivateError(f"cannot be read at its {line}: {cause}" if cause else f"cannot be read: {line}") from None
+    return document(value)
 
 
 def _node_name(value: Any) -> str:
@@ -72,7 +86,7 @@ class ClusterConfig(Settings):
     ssh_keys: Many[Annotated[str, Kind("public key", _ssh_key, may_be_sealed=True)]] = Field(
         (), description="Public keys that may log in to the nodes. Not for Talos."
     )
-    cloud_init: Annotated[dict[str, Any], Kind("mapping", document, type=["object", "string"])] = Field(
+    cloud_init: Annotated[dict[str, Any], Kind("mapping", _cloud_config, type=["object", "string"])] = Field(
         {}, description="More cloud-config for the nodes, such as `packages` and `timezone`. Not for Talos."
     )
     registry_mirrors: dict[
