@@ -17,6 +17,7 @@ from kubewright.model.report import describe
 from kubewright.model.restoring import misfits, other_minor
 from kubewright.model.run import Credentials
 from kubewright.model.supplied import read_supplied
+from kubewright.operations.inspection.patches import review
 
 
 class Planned(Remembering):
@@ -46,9 +47,13 @@ class Planned(Remembering):
         return ClusterContext(name, plan, history, intent, identity, credentials, settings.secret_keys)
 
     def _announce(self, intent: Intent) -> None:
+        """Only a new run is worth the time that talosctl takes."""
         if intent.run is self.history.intent:
             return
-        for warning in warnings(self.plan):
+        patches = review(self.history.standing if self.history.established else None, self.plan)
+        if patches.refusals:
+            raise ConfigError(patches.refusals)
+        for warning in (*warnings(self.plan), *patches.warnings):
             pulumi.warn(warning, self)
         if lines := [*([describe(intent.changes)] if intent.changes else []), *intent.notes]:
             pulumi.info("\n".join(lines), self)

@@ -15,13 +15,13 @@ _LIVE = {
 _LIVE_FEATURES = {"kubernetesTalosAPIAccess", "kubePrism", "hostDNS", "imageCache", "nodeAddressSortAlgorithm"}
 
 
-def _is_sealed(value: Any) -> bool:
+def is_sealed(value: Any) -> bool:
     return isinstance(value, str) and re.fullmatch(r"\[secret [0-9a-f]{8}\]", value) is not None
 
 
 def same(old: Any, new: Any) -> bool:
     """Equality, except that a secret read from a file cannot be told from the clear one in the state."""
-    if _is_sealed(old) != _is_sealed(new):
+    if is_sealed(old) != is_sealed(new):
         return old is not None and new is not None
     if isinstance(old, Mapping) and isinstance(new, Mapping):
         return old.keys() == new.keys() and all(same(old[key], new[key]) for key in old)

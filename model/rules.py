@@ -9,10 +9,12 @@ from collections.abc import Callable, Iterable
 from kubewright.model import addon_rules, cloud_init_rules
 from kubewright.model.errors import Mistake
 from kubewright.model.plan import Plan
+from kubewright.model.talos_patches import rules as patch_rules
 
 RULES: list[Callable[[Plan], Iterable[Mistake]]] = [
     addon_rules.mistakes,
     cloud_init_rules.mistakes,
+    patch_rules.mistakes,
 ]
 
 

@@ -38,6 +38,11 @@ jobs:
             printf "### \`%s\`\n\n" "$file"
             from=()
             if git show "HEAD^:./$file" >"$RUNNER_TEMP/base/$file" 2>/dev/null; then from=(--from "$RUNNER_TEMP/base/$file"); fi
+            if grep -qs patches "$file"; then # talosctl checks them
+              stack=${file#Pulumi.}
+              kubewright setup --stack "${stack%.yaml}" --checks >&2 || failed=1
+              eval "$(kubewright setup --env)"
+            fi
             # Warnings and problems are indented, which makes them a code block.
             kubewright plan "$file" "${from[@]}" --markdown 2>"$RUNNER_TEMP/said" || failed=1
             printf '\n%s\n\n' "$(tr '\r' '\n' <"$RUNNER_TEMP/said" | sed 's/^/    /')"

@@ -9,7 +9,7 @@ from pulumi import Input, Output, ResourceOptions
 from kubewright.components.context import ClusterContext
 from kubewright.components.machine_config import arguments
 from kubewright.components.machine_config.base import MachineConfig
-from kubewright.model.errors import KubewrightError
+from kubewright.model.errors import FixableError
 from kubewright.model.identity import Identity
 from kubewright.model.plan import Node, Plan
 from kubewright.model.templates import Source
@@ -74,13 +74,12 @@ class TalosMachineConfig(MachineConfig):
     def _render(self, source: Source, node: Node, identity: Identity) -> str:
         from kubewright.operations.distributions.talos.machine_config import generate
         from kubewright.operations.distributions.talos.talosctl import Failure
+        from kubewright.operations.distributions.talos.verdict import judge
 
         try:
             config = generate(source, node, identity)
             config.validate()
         except Failure as failure:
-            raise KubewrightError(
-                f"pools.{node.pool}: talosctl refuses the machine config: {failure}; "
-                f"correct {self._plan.key(node, 'talos.patches')}, or the patches that it is added to"
-            ) from None
+            verdict = judge(source, node, identity)
+            raise (FixableError(*verdict.told(self._plan, node)) if verdict else failure) from None
         return config.text

@@ -91,6 +91,9 @@ class Group:
     def origins(self) -> dict[str, str]:
         """The owners that are not the pool, for the Plan."""
         found = {".".join(path): key for path, key in self._owners.items() if key != f"pools.{self.pool}"}
+        lists = [(key, (layer.get("talos") or {}).get("patches", ())) for key, layer in self._layers]
+        givers = [key for key, patches in lists for _ in patches]
+        found |= {f"talos.patches.{place}": key for place, key in enumerate(givers) if key != f"pools.{self.pool}"}
         return {path: found[path] for path in sorted(found) if not path.startswith("labels.")}
 
     @property

@@ -12,6 +12,7 @@ from kubewright.model.errors import ConfigError
 from kubewright.model.load import parse, warnings
 from kubewright.model.report import node_summary, node_table
 from kubewright.operations.cli import options
+from kubewright.operations.inspection.patches import review
 from kubewright.operations.project.stack_files import blaming, name_for, read_config, stack_name
 
 
@@ -58,8 +59,10 @@ def command(
         found, refused = compare_files(old_config, old, config, new)
     else:
         found, refused = changes(old, new), refusals(old if established else None, new)
+    patches = review(old if established or old_file else None, new, refused)
+    refused += patches.refusals
 
-    for warning in warnings(new):
+    for warning in (*warnings(new), *patches.warnings):
         if warning not in refused:
             click.echo(f"warning: {warning}", err=True)
     if as_json:

@@ -8,6 +8,7 @@ from kubewright.model.errors import ConfigError
 from kubewright.model.load import SealedConfigError, parse, warnings
 from kubewright.model.refusals import refusals
 from kubewright.operations.cli import options
+from kubewright.operations.inspection.patches import review
 from kubewright.operations.project.stack_files import blaming, name_for, read_config
 
 
@@ -16,15 +17,17 @@ from kubewright.operations.project.stack_files import blaming, name_for, read_co
 def command(files: tuple[Path, ...]) -> None:
     """Check stack files, with no network, Pulumi or secret.
 
-    Exits 1 with every problem on standard error.
+    Exits 1 with every problem on standard error. Talos patches are checked with talosctl, if it is installed.
     """
     problems = []
     for file in files:
         try:
             with blaming(file):
                 plan = parse(read_config(file), name_for(file))
-                if refused := refusals(None, plan):
-                    raise ConfigError(refused)
+                refused = refusals(None, plan)
+                patches = review(None, plan, refused)
+                if refused or patches.refusals:
+                    raise ConfigError([*refused, *patches.refusals])
         except SealedConfigError as error:
             for problem in error.problems:
                 click.echo(f"warning: {problem}", err=True)
@@ -32,7 +35,7 @@ def command(files: tuple[Path, ...]) -> None:
         except ConfigError as error:
             problems += error.problems
         else:
-            for warning in warnings(plan):
+            for warning in (*warnings(plan), *patches.warnings):
                 click.echo(f"warning: {file}: {warning}", err=True)
             count = f"{len(plan.nodes)} node{'s' * (len(plan.nodes) != 1)}"
             click.echo(f"{file}: valid ({plan.name}: {count} on {plan.backend}, distribution {plan.distribution})")

@@ -4,25 +4,21 @@ A distribution acts on one node at a time. Order, health gates, drains, etcd mem
 taints are the steps' business, and the same for all of them.
 """
 
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from enum import Enum
 from pathlib import Path
 
+from kubewright.model.labels import is_nodes_own
 from kubewright.model.plan import Node
 from kubewright.model.run import Job
 from kubewright.operations.clients.etcd import Etcd
 from kubewright.operations.reporting.findings import Finding, Pending
 
-_RESERVED_LABEL = re.compile(r"([^/]+\.)?(kubernetes|k8s)\.io/")
-_KUBELET_LABEL = re.compile(r"([^/]+\.)?(node|kubelet)\.kubernetes\.io/|topology\.kubernetes\.io/(region|zone)$")
-
 
 def own_labels(node: Node) -> dict[str, str]:
     """The labels that a kubelet may give itself. Any other would stop it, or void the rest; the steps set those."""
-    labels = node.labels.items()
-    return {key: value for key, value in labels if _KUBELET_LABEL.match(key) or not _RESERVED_LABEL.match(key)}
+    return {key: value for key, value in node.labels.items() if is_nodes_own(key)}
 
 
 class Presence(Enum):

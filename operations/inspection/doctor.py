@@ -15,6 +15,7 @@ from kubewright.model.load import parse, warnings
 from kubewright.model.plan import Plan
 from kubewright.model.run import Credentials, Job
 from kubewright.model.supplied import Supplied, read_supplied
+from kubewright.model.talos_patches import edits as patch_edits
 from kubewright.model.versions import order
 from kubewright.operations.clients.certificates import throwaway_identity
 from kubewright.operations.clients.process import run
@@ -82,6 +83,9 @@ def _findings(
     # Proxmox reports a host that holds the quorum by itself, from where the VMs really are.
     yield from (_finding(text, False) for text in warnings(plan) if not text.startswith("proxmox.hosts:"))
     yield from _firewall_findings(plan)
+    if past.established and (running := past.standing):
+        yield from map(_finding, dict.fromkeys(patch_edits.refusals(running, plan)))
+        yield from (_finding(text, False) for text in dict.fromkeys(patch_edits.warnings(running, plan)))
     try:
         intent = decide(plan, past, date.today(), digest)
     except ConfigError as error:

@@ -160,12 +160,23 @@ def test_a_talos_clusters_diff_shows_lines_once_and_no_secret(pve, tmp_path):
     main.write_text(next_release + program)
     project.assert_no_changes()
     main.write_text(program)
+    broken.unlink()
 
     seen = len(project.log)  # `render` has printed the secret, as it was asked to
     project.pulumi("config", "set", "--secret", "--path", secret, stdin="hunter3")
     project.config["pools"]["work"]["talos"]["patches"][0]["machine"]["sysctls"]["vm.nr_hugepages"] = "2048"
     assert shown_changes(project) == {"cluster-work": ["- vm.nr_hugepages: '1024'", "+ vm.nr_hugepages: '2048'"]}
     assert "hunter" not in project.state_text() + project.log[seen:]
+
+
+@pytest.mark.slow
+def test_a_preview_names_the_patch_that_talosctl_refuses(pve, tmp_path):
+    project = cluster_on(pve, tmp_path, edited(TALOS, {"pools.work.talos": {"patches": [{"debug": True}]}}))
+    secret = "kubewright:pools.work.talos.patches[1].machine.sysctl.a"
+    project.pulumi("config", "set", "--secret", "--path", secret, stdin="hunter2")
+    said = project.preview(check=False)
+    assert said.returncode and "pools.work.talos.patches[1]: talosctl refuses it: machine.sysctl " in said.stdout
+    assert "hunter2" not in said.stdout and "Traceback" not in said.stdout
 
 
 @pytest.mark.slow

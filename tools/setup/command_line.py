@@ -34,6 +34,7 @@ def parser() -> argparse.ArgumentParser:
     add = result.add_argument
     add("--stack", metavar="NAME", type=_stack_name, help="install what this stack needs, then create and select it")
     add("--tests", action="store_true", help="install everything that Kubewright's own tests need")
+    add("--checks", action="store_true", help="install only what `validate` and `plan` need for --stack's file")
     add("--env", action="store_true", help="install nothing; print the environment, for a shell to eval")
     add("--credentials", action="store_true", help="install nothing; write --stack's kubeconfig to .kubewright/")
     return result
@@ -104,6 +105,8 @@ def run(argv: Sequence[str] | None) -> int:
     options = parser().parse_args(argv)
     if options.credentials and not options.stack:
         parser().error("--credentials needs --stack")
+    if options.checks and not options.stack:
+        parser().error("--checks needs --stack")
     project = Path.cwd()
     try:
         if options.env:
@@ -111,6 +114,9 @@ def run(argv: Sequence[str] | None) -> int:
                 print(f"export {name}={shlex.quote(value)}")
         elif options.credentials:
             _credentials(project, options.stack)
+        elif options.checks:
+            if (wanted := needs.of_stack(project, options.stack)).talos:
+                programs.talosctl(wanted.talosctl)
         else:
             _install(project, options.stack, options.tests)
     except (SetupError, OSError) as error:

@@ -6,9 +6,10 @@ from kubewright.model.errors import KubewrightError
 from kubewright.model.plan import Node
 from kubewright.model.run import Job
 from kubewright.model.versions import dotted
-from kubewright.operations.distributions.talos.machine_config import DIALECT, minor, render, talos_of
+from kubewright.operations.distributions.talos.machine_config import DIALECT, minor, source, talos_of
 from kubewright.operations.distributions.talos.settings import volume_name
-from kubewright.operations.distributions.talos.talosctl import Failure, client_version
+from kubewright.operations.distributions.talos.talosctl import client_version
+from kubewright.operations.distributions.talos.verdict import judge
 from kubewright.operations.reporting.findings import Finding
 from kubewright.operations.reporting.progress import together
 
@@ -47,9 +48,5 @@ def _mounts(job: Job, node: Node) -> Iterator[Finding]:
 
 
 def _config(job: Job, node: Node) -> Iterator[Finding]:
-    try:
-        render(job, node).validate()
-    except Failure as failure:
-        patches = f"correct {job.plan.key(node, 'talos.patches')}, or the patches that it is added to"
-        fix = patches if talos_of(node).patches else "correct the setting that it names"
-        yield Finding(f"pools.{node.pool}: talosctl refuses the machine config: {failure}", fix)
+    if verdict := judge(job.source(node, source), node, job.identity):
+        yield Finding(*verdict.told(job.plan, node))

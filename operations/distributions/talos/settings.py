@@ -7,11 +7,10 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from kubewright.model.plan import Disk, Node, Plan
+from kubewright.model.talos_patches.owned import KUBEPRISM_PORT, PRIMARY_LINK
 from kubewright.operations.distributions.base import own_labels
 
 Document = dict[str, Any]
-KUBEPRISM_PORT = 7445
-_PRIMARY_LINK = "net0"
 _CONTROL_PLANE_TAINT = "node-role.kubernetes.io/control-plane"
 
 
@@ -119,11 +118,11 @@ def _network(plan: Plan, node: Node) -> Iterator[Document]:
     if node.address6:
         addresses.append(f"{node.address6}/{network.prefix6}")
         gateways += [network.gateway6] if network.gateway6 else []
-    yield from _link(_PRIMARY_LINK, node.mac, network.mtu, addresses, gateways)
+    yield from _link(PRIMARY_LINK, node.mac, network.mtu, addresses, gateways)
     for number, nic in enumerate(node.nics, start=1):
         yield from _link(f"net{number}", nic.mac, nic.mtu, [nic.address] if nic.address else [], [])
     if network.vip and node.is_control_plane:
-        yield _document("Layer2VIPConfig", name=network.vip, link=_PRIMARY_LINK)
+        yield _document("Layer2VIPConfig", name=network.vip, link=PRIMARY_LINK)
     if network.dns or network.domain:
         search = {"domains": [network.domain]} if network.domain else None
         yield _document("ResolverConfig", nameservers=[{"address": each} for each in network.dns], searchDomains=search)
