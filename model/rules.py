@@ -6,7 +6,7 @@ runs with such a mistake: that one gets a warning until the offending part is ed
 
 from collections.abc import Callable, Iterable
 
-from kubewright.model import addon_rules, cloud_init_rules
+from kubewright.model import addon_rules, cloud_init_rules, unused_rules
 from kubewright.model.errors import Mistake
 from kubewright.model.plan import Plan
 from kubewright.model.talos_patches import rules as patch_rules
@@ -15,6 +15,7 @@ RULES: list[Callable[[Plan], Iterable[Mistake]]] = [
     addon_rules.mistakes,
     cloud_init_rules.mistakes,
     patch_rules.mistakes,
+    unused_rules.mistakes,
 ]
 
 
