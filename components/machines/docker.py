@@ -42,4 +42,6 @@ class DockerBackend(Backend):
             "kubernetesVersion": node.kubernetes_version,
             "keys": self.identity.apply(keys),
         }
+        if network.domain:
+            spec["domain"] = network.domain
         return Container(node.name, spec, ResourceOptions.merge(opts, ResourceOptions(hooks=claim))).id

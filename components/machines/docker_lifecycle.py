@@ -75,6 +75,7 @@ def create_container(spec: Mapping[str, Any]) -> str:
         f"--ip={spec['address']}",
         *([f"--ip6={spec['address6']}"] if spec.get("address6") else []),
         *(f"--dns={server}" for server in spec["dns"]),
+        *([f"--dns-search={spec['domain']}"] if spec.get("domain") else []),
         "--restart=unless-stopped",
         *engine.limits(int(spec["cpu"]), int(spec["memoryMiB"])),
         *(f"--mount=type=volume,dst={path},{volume_labels}" for path in VOLUMES),
