@@ -1,0 +1,75 @@
+"""Nothing is accepted and ignored: an edit of any key reaches something, is refused, or is announced."""
+
+import pytest
+
+from kubewright.operations.distributions import linux_settings
+from tests.keys.cases import CASES
+from tests.keys.walk import IGNORED, REFUSED, STACKS, Case, keys, outcome, split
+from tests.steps.conftest import simulated  # noqa: F401
+from tests.talos.jobs import identity
+
+CRD = "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: a.example.org}}"
+KEYS = keys()
+DOCKER = [stack for stack in STACKS if stack.startswith("docker-")]
+BARE = [stack for stack in STACKS if stack.endswith("-none")]
+OF_KUBERNETES = (
+    *("cluster.kubernetesVersion", "cluster.endpoint", "cluster.scheduleOnControlPlanes"),
+    *("network.vip", "network.cni", "network.pods", "network.services"),
+    *("network.nodeMask.ipv4", "network.nodeMask.ipv6"),
+)
+# Faults of the product: by key, the stacks that ignore it, and why.
+FAULTS = {
+    "disk": (DOCKER, "every node must give it, and a container shares its host's disk"),
+    **dict.fromkeys(
+        ("network.dns", "network.domain"), (DOCKER, "only a new container gets it, and the preview says `update`")
+    ),
+    **dict.fromkeys(OF_KUBERNETES, (BARE, "there is no Kubernetes")),
+    "proxmox.region": (["proxmox-none"], "there is no Node to label"),
+    "proxmoxToken": ([stack for stack in STACKS if not stack.startswith("proxmox-")], "there is no Proxmox"),
+}
+
+
+@pytest.fixture(autouse=True)
+def _project(simulated, tmp_path):  # noqa: F811
+    (tmp_path / "ca.pem").write_text(identity().kubernetes.certificate)
+    (tmp_path / "crds.yaml").write_text(CRD)
+
+
+@pytest.mark.parametrize("key", KEYS)
+def test_an_edit_is_not_ignored(key):
+    name = split(key)[1]
+    assert name in CASES, f"{key} has no case; add an edit of it to tests/keys/cases.py"
+    case, excused = CASES[name], FAULTS.get(name, [()])[0]
+    found = {stack: outcome(stack, key, case) for stack in STACKS if stack not in excused}
+    ignoring = [stack for stack in found if found[stack] == IGNORED]
+    assert not ignoring, f"{key} is accepted and ignored on {', '.join(ignoring)}"
+    # Or a case with a bad value would pass.
+    assert (set(found.values()) == {REFUSED}) == case.fixed, found
+
+
+@pytest.mark.parametrize(
+    ("key", "stacks"),
+    [
+        pytest.param(name, stacks, id=name, marks=pytest.mark.xfail(strict=True, reason=why, raises=AssertionError))
+        for name, (stacks, why) in FAULTS.items()
+    ],
+)
+def test_a_known_fault_is_mended(key, stacks):
+    """On any one of its stacks, so that the list of them cannot outlast the fault."""
+    whole = next(each for each in KEYS if split(each)[1] == key)
+    assert any(outcome(stack, whole, CASES[key]) != IGNORED for stack in stacks)
+
+
+def test_every_case_is_of_a_key():
+    assert set(CASES) <= {split(key)[1] for key in KEYS}
+
+
+@pytest.mark.parametrize("stack", STACKS)
+def test_an_edit_that_nothing_reads_is_found(stack):
+    assert outcome(stack, "profiles.unused.cpu", Case(4)) == IGNORED
+    assert outcome(stack, "rollout.batch", Case(2)) == IGNORED  # it is in the Plan, and no node gets it
+
+
+def test_an_update_that_is_only_planned_is_found(monkeypatch):
+    monkeypatch.setattr(linux_settings, "name_servers", lambda plan, node: linux_settings.hostname(node))
+    assert outcome("libvirt-kubeadm", "network.dns", CASES["network.dns"]) == IGNORED
