@@ -10,6 +10,7 @@ from kubewright.components.history import Remembering
 from kubewright.components.identity import ClusterIdentity
 from kubewright.components.neighbours import Neighbour, move_in
 from kubewright.components.settings import Settings
+from kubewright.model import rules
 from kubewright.model.errors import ConfigError
 from kubewright.model.intent import Intent, decide
 from kubewright.model.load import parse, warnings
@@ -18,6 +19,7 @@ from kubewright.model.restoring import misfits, other_minor
 from kubewright.model.run import Credentials
 from kubewright.model.supplied import read_supplied
 from kubewright.operations.inspection.patches import review
+from kubewright.operations.project.stack_files import as_typed
 
 
 class Planned(Remembering):
@@ -25,11 +27,12 @@ class Planned(Remembering):
 
     def _begin(self, kind: str, name: str, settings: Settings, opts: ResourceOptions | None) -> ClusterContext:
         """Registers the component. Raises ConfigError for bad settings and refused changes."""
-        plan = parse(settings.config, pulumi.get_stack())  # before the first resource, this one included
+        config = as_typed(settings.config, pulumi.get_stack())
+        plan = parse(config, pulumi.get_stack())  # before the first resource, this one included
         self._register(kind, name, ResourceOptions.merge(opts, ResourceOptions(depends_on=list(settings.sources))))
         history, last = self.history, self.history.intent
         if standing := history.standing:
-            plan = parse(settings.config, pulumi.get_stack(), standing)
+            plan = parse(config, pulumi.get_stack(), standing)
         if settings.bare_identity and last and history.machines and not last.supplied_identity:
             pulumi.warn("identity: is not used, because the machines were made without it; remove it", self)
             settings = settings.without_identity()
@@ -49,6 +52,8 @@ class Planned(Remembering):
     def _announce(self, intent: Intent) -> None:
         """Only a new run is worth the time that talosctl takes."""
         if intent.run is self.history.intent:
+            for warning in rules.mistakes(self.plan):
+                pulumi.warn(warning, self)
             return
         patches = review(self.history.standing if self.history.established else None, self.plan)
         if patches.refusals:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from kubewright.model.addons.values import lookup
 from kubewright.model.corrections import subnet_ends, usable
 from kubewright.model.errors import Mistake
 from kubewright.model.plan import Cilium, Plan
@@ -47,6 +48,12 @@ def _cilium(was: Cilium, now: Cilium) -> Iterator[str]:
         yield (
             f"{_REPLACEMENT}: cannot change to {str(now.replaces_kube_proxy).lower()} once the cluster exists, "
             f"as kube-proxy is installed or left out at its start; {ANEW}"
+        )
+    modes = [str(lookup(each.values, "ipam.mode", "kubernetes")) for each in (was, now)]
+    if set(modes) == {"kubernetes", "cluster-pool"} and not now.install_only:
+        yield (
+            f"addons.cilium.values.ipam.mode: cannot change from {modes[0]} to {modes[1]} once the cluster exists, "
+            f"as running pods would keep addresses that go to other nodes; {ANEW}"
         )
     if was.version and now.version and not now.install_only:
         before, after = minor(was.version), minor(now.version)

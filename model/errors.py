@@ -39,3 +39,5 @@ class Mistake(NamedTuple):
     message: str
     part: object
     """Where it is and what it holds, compared with `==` among one rule's findings: it differs once that is edited."""
+    stands: bool = False
+    """The running cluster has it, though its Plan cannot show that."""

@@ -1,9 +1,11 @@
 """Stack config in, Plan out."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
-from kubewright.model import birth, charts, corrections, rules
+from kubewright.model import birth, charts, corrections, machine_rules, misreadings, rules
+from kubewright.model.addons.cilium_rules import unannounced
 from kubewright.model.changes import missed
 from kubewright.model.config.problems import SealedProblem
 from kubewright.model.config.stack import read_config
@@ -12,7 +14,7 @@ from kubewright.model.plan import API_PORT, Docker, Origins, Plan, Rollout
 from kubewright.model.planner import addons, cluster, network, nodes, pools
 from kubewright.model.planner.draft import Draft
 from kubewright.model.quorum import SPREAD, quorum_risks
-from kubewright.model.stack_file import read_stack_file
+from kubewright.model.stack_file import TypedConfig, read_stack_file
 from kubewright.model.words import some
 
 __all__ = ["SealedConfigError", "parse", "read_stack_file", "warnings"]
@@ -28,6 +30,18 @@ def parse(config: Mapping[str, Any], stack: str, previous: Plan | None = None) -
     From `previous`, nodes keep their hosts, held nodes their whole record, and built-in charts their versions.
     Raises ConfigError with every problem.
     """
+    found = misreadings.among(config.respelt, config) if isinstance(config, TypedConfig) else []
+    try:
+        plan = _parse(config, stack, previous)
+    except ConfigError as error:
+        raise type(error)(misreadings.explained(error.problems, found)) from None
+    if not found:
+        return plan
+    misread = misreadings.judge(found, config, plan, previous, lambda other: _parse(other, stack, previous))
+    return plan.model_copy(update={"origins": replace(plan.origins, misread=misread)})
+
+
+def _parse(config: Mapping[str, Any], stack: str, previous: Plan | None) -> Plan:
     sound, problems = read_config(config)
     draft = Draft(sound, stack, previous)
     for subject in (cluster, network, pools, addons):
@@ -91,6 +105,7 @@ def warnings(plan: Plan) -> list[str]:
         problem = "is not set, so the download is not verified; add the checksum"
         found += (f"{key}.sha256: {problem}" for key in sorted(unverified))
     found += [*rules.mistakes(plan), *corrections.pending(plan), *charts.unsupported(plan)]
+    found += [*machine_rules.tight(plan), *unannounced(plan)]
     if plan.rollout.hold:
         found.append(f"rollout.hold: no change reaches {some(plan.rollout.hold)}; release them when you are done")
     if standing := [node.name for node in plan.nodes if node.name in plan.rollout.allow_data_loss]:

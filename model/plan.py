@@ -14,6 +14,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 from kubewright.model import edits
 from kubewright.model.cloud_config import as_meant
 from kubewright.model.effects import Edit, arrow, just, keys
+from kubewright.model.errors import Mistake
 from kubewright.model.specs import BACKENDS, DISTRIBUTIONS, BackendSpec, DistributionSpec
 from kubewright.model.specs import Action as Action
 from kubewright.model.words import size
@@ -316,6 +317,8 @@ class Origins:
 
     # By the key of a pool or node, then by setting: the level that gave it, unless that is the pool.
     owners: dict[str, dict[str, str]] = field(default_factory=dict, compare=False)
+    # What YAML read otherwise than the file has it. Never stored.
+    misread: Annotated[tuple[Mistake, ...], Field(exclude=True)] = field(default=(), compare=False)
 
 
 class Plan(Frozen):

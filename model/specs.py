@@ -5,11 +5,21 @@ Classes are given by dotted name, so that only those in use are imported: each b
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from kubewright.model.versions import Minor
 
 Action = Literal["add", "remove", "update", "restart", "upgrade", "rebuild"]
+
+
+class Size(NamedTuple):
+    """What a distribution needs of a machine."""
+
+    key: str
+    role: str | None  # None: every node
+    least: int  # with less it does not come up
+    advised: int
+    unit: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,6 +64,8 @@ class DistributionSpec(Spec):
     oldest_kubernetes: Minor | None = None
     cnis: tuple[str, ...] = ("cilium", "none")
     minimums: Mapping[str, tuple[int, str]] = field(default_factory=dict)  # a control plane's, each with its unit
+    sizes: tuple[Size, ...] = ()  # unlike `minimums`, a cluster may be running with less
+    cpu_level: Literal["x86-64", "x86-64-v2"] | None = None
     authorities: tuple[str, ...] = ("kubernetes", "etcd", "front_proxy")
     own_os: bool = False  # it brings a VM image, which has neither cloud-init nor SSH
     writable: str = "/"  # where data disks may be mounted
@@ -116,6 +128,14 @@ _ALL: tuple[Spec, ...] = (
         },
         effects={"disk": "restart", "disks.NAME.size": "restart"},  # it grows a file system only at boot
         authorities=("kubernetes", "etcd", "front_proxy", "talos"),
+        sizes=(
+            Size("cpu", "control-plane", 1, 2),
+            # A tenth below Talos's own figures still passes, so that 2000Mi may stand for 2Gi.
+            Size("memory", "control-plane", 1844, 2048, "Mi"),
+            Size("memory", "worker", 922, 1024, "Mi"),
+            Size("disk", None, 7, 10, "Gi"),  # EPHEMERAL starts past 4Gi, and takes at least 2Gi
+        ),
+        cpu_level="x86-64-v2",
         own_os=True,
         writable="/var/",
         api_proxy=True,
@@ -130,6 +150,7 @@ _ALL: tuple[Spec, ...] = (
         oldest_kubernetes=(1, 32),
         cnis=("cilium", "bridge", "none"),
         minimums={"cpu": (2, ""), "memory": (1700, "Mi")},
+        cpu_level="x86-64",
         renews_certificates=True,
     ),
     DistributionSpec(

@@ -7,8 +7,10 @@ and expands aliases without limit. So values are built here from its parser's ev
 import hashlib
 import json
 import re
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from decimal import Decimal
+from typing import Any, NamedTuple
 
 import yaml
 
@@ -24,6 +26,27 @@ _WORDS = {
     for word, value in (("true", True), ("false", False), ("null", None))
     for spelling in (word, word.title(), word.upper())
 } | {"": None, "~": None}
+_DATE = r"[0-9]{4}-(0[1-9]|1[0-2])-(0[1-9]|[12][0-9]|3[01])"
+_DOCUMENTS = ("patches", "cloudInit")  # these take YAML as text too
+
+Place = tuple[str | int, ...]
+
+
+class Respelt(NamedTuple):
+    """A value that is read as something which is spelled otherwise."""
+
+    place: Place  # from the section's name down
+    typed: str
+    read: int | float | str | None
+    is_key: bool
+
+
+class TypedConfig(dict[str, Any]):
+    """A stack's config, with what its file's text has otherwise."""
+
+    def __init__(self, config: Mapping[str, Any], respelt: list[Respelt]) -> None:
+        super().__init__(config)
+        self.respelt = respelt
 
 
 def read_stack_file(text: str, project: str = "kubewright") -> dict[str, Any]:
@@ -165,9 +188,63 @@ class _Reader:
             return text
         if re.fullmatch(r"[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)", text):
             self.problems.append(_problem(event, f"{text} is a number that Pulumi cannot store; put it in quotes"))
-        if re.fullmatch(r"[0-9]{4}-(0[1-9]|1[0-2])-(0[1-9]|[12][0-9]|3[01])", text):
+        if re.fullmatch(_DATE, text):
             self.problems.append(_problem(event, f"Pulumi turns {text} into a time of day; put it in quotes"))
         return _WORDS[text] if text in _WORDS else _number(text)
+
+
+class _Mark(str):
+    """Stands for a respelt value. Its text is what it would be as a key."""
+
+    typed: str
+    read: Any
+
+
+class _MarkingReader(_Reader):
+    def _scalar(self, event: Any) -> Any:
+        read = super()._scalar(event)
+        if not event.style and not event.tag and re.fullmatch(_DATE, event.value):
+            read = f"{read}T00:00:00Z"
+        spelled = read if isinstance(read, str) else json.dumps(read)
+        if event.value in (spelled, "", "~") or (type(read) is float and event.value == f"{Decimal(spelled):f}"):
+            return read
+        mark = _Mark(spelled)
+        mark.typed, mark.read = event.value, read
+        return mark
+
+
+def respellings(text: str) -> list[Respelt]:
+    """Those of a stack file, in any namespace. What else is wrong with the file is for `read_stack_file` to say."""
+    top = _marked(text)
+    config = top.get("config") if isinstance(top, dict) else None
+    sections = config.items() if isinstance(config, dict) else ()
+    return [found for key, value in sections for found in _respelt(value, (key.rpartition(":")[2],))]
+
+
+def _marked(text: str) -> Any:
+    with suppress(yaml.YAMLError, UnicodeError, ConfigError):
+        reader = _MarkingReader(yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)))
+        for event in reader.events:
+            if isinstance(event, yaml.DocumentStartEvent):
+                return reader.value(next(reader.events), 0)
+    return None
+
+
+def _respelt(value: Any, place: Place, pasted: bool = False) -> Iterator[Respelt]:
+    if isinstance(value, _Mark):
+        yield Respelt(place, value.typed, value.read, is_key=False)
+    elif isinstance(value, dict):
+        for key, each in value.items():
+            if isinstance(key, _Mark):
+                yield Respelt((*place, str(key)), key.typed, key.read, is_key=True)
+            yield from _respelt(each, (*place, str(key)), pasted)
+    elif isinstance(value, list):
+        for index, each in enumerate(value):
+            yield from _respelt(each, (*place, index), pasted)
+    elif isinstance(value, str) and not pasted and "values" not in place:
+        name = next(part for part in reversed(place) if isinstance(part, str))
+        if name in _DOCUMENTS and isinstance(document := _marked(value), dict):
+            yield from _respelt(document, place, pasted=True)
 
 
 def _number(text: str) -> int | float | str:

@@ -41,14 +41,14 @@ class StackConfig(Section):
 
 def read_config(config: Mapping[str, Any]) -> tuple[StackConfig, list[str]]:
     """As much of the config as is sound, and the problems of the rest."""
-    sections, problems = _own_sections(config)
+    sections, problems = own_sections(config)
     try:
         return StackConfig.model_validate(sections), problems
     except ValidationError as error:
         return StackConfig.model_validate(sections, context=SALVAGE), [*problems, *explain(error, StackConfig)]
 
 
-def _own_sections(config: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
+def own_sections(config: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
     sections: dict[str, Any] = {}
     problems = []
     known = StackConfig.known_keys()

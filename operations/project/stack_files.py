@@ -2,14 +2,14 @@
 
 import codecs
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from kubewright.model.config.stack import NAMESPACE
 from kubewright.model.errors import ConfigError
-from kubewright.model.stack_file import MAX_CHARACTERS, read_documents, read_stack_file
+from kubewright.model.stack_file import MAX_CHARACTERS, TypedConfig, read_documents, read_stack_file, respellings
 
 
 def stack_name(path: Path) -> str | None:
@@ -33,7 +33,14 @@ def blaming(path: Path) -> Iterator[None]:
 
 
 def read_config(path: Path) -> dict[str, Any]:
-    return read_stack_file(_text(path), project_name(path.parent))
+    text = _text(path)
+    return TypedConfig(read_stack_file(text, project_name(path.parent)), respellings(text))
+
+
+def as_typed(config: Mapping[str, Any], stack: str) -> TypedConfig:
+    """The config that a program was given, with what the stack's file in this folder, if any, has otherwise."""
+    files = (path for path in sorted(Path().glob("Pulumi.*.*")) if stack_name(path) == stack)
+    return TypedConfig(config, [found for path in files for found in respellings(_text(path))])
 
 
 def _text(path: Path) -> str:
