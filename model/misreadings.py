@@ -38,7 +38,7 @@ def among(found: Iterable[Respelt], config: Mapping[str, Any]) -> list[Respelt]:
 
 def _message(found: Respelt) -> str:
     read = found.read if isinstance(found.read, str) else json.dumps(found.read)
-    fix = f"put it in quotes, or write {read} if you mean that"
+    fix = "put it in quotes" + ("" if isinstance(found.read, str) else f", or write {read} if you mean that")
     return f"{key_of(found.place)}: YAML reads {found.typed} as {read}; {fix}"
 
 
@@ -110,7 +110,7 @@ def _deliberate(found: Respelt) -> bool:
     place, typed = found.place, found.typed
     name = str(place[-1])
     text = found.is_key or "labels" in place[-2:-1] or "taints" in place
-    if isinstance(found.read, str):  # a date
+    if isinstance(found.read, str):  # a time
         return False
     if found.read is None or isinstance(found.read, bool):
         return not text

@@ -9,6 +9,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from datetime import datetime
 from decimal import Decimal
 from typing import Any, NamedTuple
 
@@ -26,7 +27,11 @@ _WORDS = {
     for word, value in (("true", True), ("false", False), ("null", None))
     for spelling in (word, word.title(), word.upper())
 } | {"": None, "~": None}
-_DATE = r"[0-9]{4}-(0[1-9]|1[0-2])-(0[1-9]|[12][0-9]|3[01])"
+_TIME = re.compile(
+    r"([0-9]{4})-([0-9]{1,2})-([0-9]{1,2})"
+    r"(?:(?:[Tt](?=.*(?:Z|[-+]..:..)$)| (?=[0-9:.]*$))"  # after a T there must be a zone, and after a space none
+    r"([0-9]{1,2}):([0-9]{1,2}):([0-9]{1,2})(\.[0-9]{1,9})?(?:Z|([-+][0-9]{2}):([0-9]{2}))?)?"
+)
 _DOCUMENTS = ("patches", "cloudInit")  # these take YAML as text too
 
 Place = tuple[str | int, ...]
@@ -51,7 +56,7 @@ class TypedConfig(dict[str, Any]):
 
 def read_stack_file(text: str, project: str = "kubewright") -> dict[str, Any]:
     """The file's `config`, by full key. Keys without a namespace belong to `project`; secrets come back Sealed."""
-    documents = read_documents(text)
+    documents = _documents(text, _FileReader)
     if len(documents) > 1:
         raise ConfigError(["the file holds several YAML documents, and Pulumi reads the first only; remove the `---`"])
     top = documents[0] if documents and isinstance(documents[0], dict) else {}
@@ -77,10 +82,14 @@ def read_stack_file(text: str, project: str = "kubewright") -> dict[str, Any]:
 
 def read_documents(text: str) -> list[Any]:
     """Every YAML document in the text that is not empty."""
+    return _documents(text, _Reader)
+
+
+def _documents(text: str, kind: "type[_Reader]") -> list[Any]:
     if len(text) > MAX_CHARACTERS:
         raise ConfigError([f"the file is longer than {MAX_CHARACTERS:,} characters; is it a stack file?"])
     try:
-        reader = _Reader(yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)))
+        reader = kind(yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)))
         starts = (each for each in reader.events if isinstance(each, yaml.DocumentStartEvent))
         documents = [reader.value(next(reader.events), 0) for _ in starts]
     except yaml.MarkedYAMLError as error:
@@ -188,9 +197,23 @@ class _Reader:
             return text
         if re.fullmatch(r"[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)", text):
             self.problems.append(_problem(event, f"{text} is a number that Pulumi cannot store; put it in quotes"))
-        if re.fullmatch(_DATE, text):
+        if re.fullmatch(r"[0-9]{4}-(0[1-9]|1[0-2])-(0[1-9]|[12][0-9]|3[01])", text):
             self.problems.append(_problem(event, f"Pulumi turns {text} into a time of day; put it in quotes"))
         return _WORDS[text] if text in _WORDS else _number(text)
+
+
+class _FileReader(_Reader):
+    """Pulumi also turns times into Go's spelling of them, which it does not do inside a text."""
+
+    def _scalar(self, event: Any) -> Any:
+        read = super()._scalar(event)
+        if not event.style and not event.tag and (found := _TIME.fullmatch(event.value)):
+            year, month, day, hour, minute, second = (int(each or 0) for each in found.groups()[:6])
+            fraction = (found[7] or "").rstrip("0").rstrip(".")
+            zone = f"{found[8]}{found[9]} {found[8]}{found[9]}" if found[8] else "+0000 UTC"
+            with suppress(ValueError):
+                return f"{datetime(year, month, day, hour, minute, second)}{fraction} {zone}"
+        return read
 
 
 class _Mark(str):
@@ -200,11 +223,9 @@ class _Mark(str):
     read: Any
 
 
-class _MarkingReader(_Reader):
+class _MarkingReader(_FileReader):
     def _scalar(self, event: Any) -> Any:
         read = super()._scalar(event)
-        if not event.style and not event.tag and re.fullmatch(_DATE, event.value):
-            read = f"{read}T00:00:00Z"
         spelled = read if isinstance(read, str) else json.dumps(read)
         if event.value in (spelled, "", "~") or (type(read) is float and event.value == f"{Decimal(spelled):f}"):
             return read

@@ -112,9 +112,9 @@ def test_two_copies_of_a_file_are_one_stack(write, old, new):
 
 
 def test_a_refused_change_exits_1_and_still_prints_the_plan(write):
-    files = (write("new.yaml", {"pools.work.disk": "9Gi"}), "--from", write("old.yaml"))
+    files = (write("new.yaml", {"pools.work.disk": "20Gi"}), "--from", write("old.yaml"))
     done = kubewright("plan", *files, "--json")
-    assert done.returncode == 1 and done.stderr.startswith("refused: pools.work.disk: 9Gi is smaller")
+    assert done.returncode == 1 and done.stderr.startswith("refused: pools.work.disk: 20Gi is smaller")
     assert len(json.loads(done.stdout)["refusals"]) == 1
     assert invoke(plan_command, *files, "--markdown").stdout.startswith("**Refused.**")
 

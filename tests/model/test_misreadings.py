@@ -50,6 +50,7 @@ MISREAD = [
     ({"labels": "010: a"}, {"labels": "011: a"}, "pools.work.labels.8: YAML reads 010 as 8"),
     ({"tag": "007"}, {"tag": "006"}, "proxmox.vm.tags[0]: YAML reads 007 as 7"),
     ({"values": "tag: 1.10"}, {"values": "tag: 1.20"}, "addons.charts.app.values.tag: YAML reads 1.10 as 1.1"),
+    ({"values": "at: 2024-1-3"}, {"values": "at: 2024-1-4"}, "addons.charts.app.values.at: YAML reads 2024-1-3 as"),
     ({"values": "ids: [1, 08]"}, {"values": "ids: [1, 09]"}, "addons.charts.app.values.ids[1]: YAML reads 08 as 8"),
     (
         {"patch": '"machine: {env: {A: 1.0}}"'},

@@ -16,6 +16,8 @@ config:
   kubewright:config:older: {a: 1}
   kubewright:words: [yes, no, on, off, y, True, FALSE, tRue, ~, Null, "", "true", =, 12:30:45, 02:00:10:00:53:01]
   kubewright:numbers: [010, 0o10, 0x1F, 1_000, 1e3, 1.30, 1.0, 1., .5, 08, 0b11, +1, -0, 1.2.3, "010", !!str 5, 1e]
+  kubewright:times:
+    [2024-1-3, 2024-13-45, 2024-01-31 9:00:00, 2024-01-31T10:00:00, 2024-01-31T10:00:00.50Z, 2024-01-31T10:00:00+02:17]
   kubewright:shared: &shared {a: 1, b: [x], 7: seven, true: t}
   kubewright:merged: {<<: [*shared, {a: 2, c: 3}], b: own, empty: }
   kubewright:text:
