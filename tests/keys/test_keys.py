@@ -4,7 +4,7 @@ import pytest
 
 from kubewright.operations.distributions import linux_settings
 from tests.keys.cases import CASES
-from tests.keys.walk import IGNORED, REFUSED, STACKS, Case, keys, outcome, split
+from tests.keys.walk import ANNOUNCED, IGNORED, REFUSED, STACKS, Case, keys, outcome, split
 from tests.steps.conftest import simulated  # noqa: F401
 from tests.talos.jobs import identity
 
@@ -58,6 +58,24 @@ def test_a_known_fault_is_mended(key, stacks):
     """On any one of its stacks, so that the list of them cannot outlast the fault."""
     whole = next(each for each in KEYS if split(each)[1] == key)
     assert any(outcome(stack, whole, CASES[key]) != IGNORED for stack in stacks)
+
+
+def _fault(key, case, why):
+    return pytest.param(key, case, id=key, marks=pytest.mark.xfail(strict=True, reason=why, raises=AssertionError))
+
+
+@pytest.mark.parametrize(
+    ("key", "case"),
+    [
+        pytest.param("cluster.cloudInit", Case({"runcmd": ["true"]}), id="runcmd"),
+        pytest.param("cluster.cloudInit", Case({}, {"cluster.cloudInit.packages": ["jq"]}), id="packages"),
+        pytest.param("libvirt.virtualization", Case("auto", {"libvirt.virtualization": "kvm"}), id="auto"),
+        _fault("proxmox.vm.startupOrder", Case(None, {"proxmox.vm.startupOrder": 3}), "a VM keeps a removed order"),
+        _fault("pools.NAME.hosts", Case(["pve1", "pve2"], {"pools.NAME.hosts": ["pve1"]}), "no node moves there"),
+    ],
+)
+def test_an_edit_that_no_machine_follows_is_announced(key, case):
+    assert {outcome(stack, key, case) for stack in STACKS} - {REFUSED} == {ANNOUNCED}
 
 
 def test_every_case_is_of_a_key():
