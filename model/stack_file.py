@@ -262,7 +262,7 @@ def _respelt(value: Any, place: Place, pasted: bool = False) -> Iterator[Respelt
     elif isinstance(value, list):
         for index, each in enumerate(value):
             yield from _respelt(each, (*place, index), pasted)
-    elif isinstance(value, str) and not pasted and "values" not in place:
+    elif type(value) is str and not pasted and "values" not in place:  # and so not Sealed
         name = next(part for part in reversed(place) if isinstance(part, str))
         if name in _DOCUMENTS and isinstance(document := _marked(value), dict):
             yield from _respelt(document, place, pasted=True)

@@ -85,6 +85,10 @@ def test_what_means_what_it_says_is_let_through(typed):
     assert refusals(None, plan(**typed)) == []
 
 
+def test_an_encrypted_document_is_not_read():
+    assert respellings(text(patch="{secure: v1}")) == []
+
+
 def test_quotes_give_what_was_typed():
     quoted = plan(vlan='"0100"', labels='cuda: "12.0"')
     assert (quoted.network.vlan, quoted.workers[0].labels["cuda"]) == (100, "12.0")
