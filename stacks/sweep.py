@@ -15,14 +15,13 @@ from ipaddress import IPv4Network
 from pathlib import Path
 from typing import Any
 
-import yaml
 from pulumi import automation
 
 from kubewright.model.config.stack import NAMESPACE, SECRET_KEYS
 from kubewright.model.errors import KubewrightError
 from kubewright.model.load import parse
 from kubewright.operations.project.files import write_secret
-from kubewright.stacks.sweep_config import stack_config
+from kubewright.stacks.sweep_config import stack_config, stack_file
 from kubewright.tools.setup import cache, environment, layout
 
 _SUBNETS = IPv4Network("10.214.0.0/16")
@@ -70,7 +69,7 @@ def _project(folder: Path, name: str, config: dict[str, Any]) -> tuple[automatio
     hidden = {key: config.pop(key) for key in SECRET_KEYS if key in config}
     (folder / "Pulumi.yaml").write_text(f"name: {NAMESPACE}\nruntime: python\n")
     (folder / "__main__.py").write_text("from kubewright.stacks import main\n\nmain()\n")
-    (folder / f"Pulumi.{name}.yaml").write_text(yaml.safe_dump({"config": config}))
+    (folder / f"Pulumi.{name}.yaml").write_text(stack_file(config))
     if subprocess.run([sys.executable, "-P", "-m", "kubewright.tools.setup", "--stack", name], cwd=folder).returncode:
         raise KubewrightError("set-up failed; see its message above")
     env = os.environ | environment.shell(folder) | {"PULUMI_STACK": name}

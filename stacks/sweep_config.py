@@ -1,9 +1,12 @@
 """Turns what an experiment passes into the config of a stack in a folder of its own."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from ipaddress import IPv4Network
 from typing import Any
+
+import yaml
 
 from kubewright.model.config.stack import NAMESPACE
 from kubewright.model.errors import ConfigError
@@ -20,6 +23,18 @@ def _plain(value: Any) -> Any:
     if isinstance(value, Sequence) and not isinstance(value, str | bytes):
         return [_plain(item) for item in value]
     return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+class _Dumper(yaml.SafeDumper):
+    """Pulumi takes more text for a number than PyYAML does, such as 12345e6, and 1.0 for 1."""
+
+
+_Dumper.add_implicit_resolver("tag:yaml.org,2002:float", re.compile("[-+.0-9]"), None)
+_Dumper.add_representer(float, lambda to, it: to.represent_int(int(it)) if it.is_integer() else to.represent_float(it))
+
+
+def stack_file(config: Mapping[str, Any]) -> str:
+    return yaml.dump({"config": config}, Dumper=_Dumper)
 
 
 def _within(section: Any, *keys: str) -> dict[str, Any]:

@@ -16,7 +16,7 @@ _IPAM = ("kubernetes", "cluster-pool", "multi-pool", "crd", "delegated-plugin")
 _METHODS = ("helm", "cronJob", "certmanager")
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 # `extraConfig` goes last into the agent's ConfigMap, and would override these.
-_FLAGS = {
+FLAGS = {
     "ipam": "ipam.mode",
     "enable-ipv4": "ipv4.enabled",
     "enable-ipv6": "ipv6.enabled",
@@ -194,7 +194,7 @@ def _certificates(plan: Plan, chart: Cilium, values: ReleaseValues) -> Iterator[
 
 
 def _flags(plan: Plan, chart: Cilium, values: ReleaseValues) -> Iterator[Mistake]:
-    for flag, path in _FLAGS.items():
+    for flag, path in FLAGS.items():
         given = values.get(f"extraConfig.{flag}")
         if given is not None and str(given).lower() != str(values.get(path)).lower():
             yield values.wrong(f"extraConfig.{flag}", f"overrides {path} behind the chart's back; set that value")

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 import yaml
 
-from kubewright.model.addons import cilium, csi, metrics_server, volcano
+from kubewright.model.addons import cilium, cilium_rules, csi, metrics_server, volcano
 from kubewright.model.addons.values import lookup
 from tests.addons import charts
 from tests.addons.plans import TOKEN, node, plan
@@ -67,6 +67,14 @@ def test_our_settings_reach_the_agent():
         "hubble-disable-tls": "false",
     }
     assert expected.items() <= config(render(EVERYTHING)).items()
+
+
+def test_the_flags_that_extra_config_may_not_override_are_the_charts():
+    user = {"routingMode": "native", "ipam": {"mode": "cluster-pool"}, "MTU": 1400}
+    changes = EVERYTHING | {"addons": {"cilium": {"values": user}}}
+    assert cilium_rules.FLAGS.keys() <= config(render(changes)).keys()
+    defaults = paths(yaml.safe_load(helm("show", "values", charts.need("cilium"))))
+    assert set(cilium_rules.FLAGS.values()) <= set(defaults)
 
 
 def test_the_chart_knows_every_value_that_we_set():

@@ -5,8 +5,9 @@ from omegaconf import OmegaConf
 
 from kubewright.model.errors import ConfigError
 from kubewright.model.load import parse
+from kubewright.model.stack_file import read_stack_file, respellings
 from kubewright.stacks.sweep import throwaway
-from kubewright.stacks.sweep_config import stack_config
+from kubewright.stacks.sweep_config import stack_config, stack_file
 from tests.model import samples
 from tests.model.samples import ROOT, STACKS
 
@@ -53,3 +54,9 @@ def test_bad_config_is_refused_before_anything_is_made(config, message, tmp_path
     with pytest.raises(ConfigError, match=message), throwaway(config):
         pytest.fail("it came up")
     assert list(tmp_path.glob("*/*")) == []
+
+
+def test_the_stack_file_means_to_pulumi_what_the_experiment_passed():
+    config = {"kubewright:addons": {"values": ["12345e6", "08", "2024-1-3", "4Gi", 1.0, 0.5, -3, True]}}
+    assert read_stack_file(stack_file(config)) == config
+    assert respellings(stack_file(config)) == []
