@@ -7,6 +7,7 @@ from typing import Any
 
 from kubewright.model.compare import KeyPath
 from kubewright.model.plan import API_PORT, CONTROL_PLANE_TAINT, Node, NodeTalos, Plan
+from kubewright.model.planner.nodes import REGION, ZONE
 from kubewright.model.talos_patches.reading import dotted
 
 KUBEPRISM_PORT = 7445
@@ -79,7 +80,8 @@ def _kubernetes(plan: Plan, node: Node) -> Iterator[Owned]:
     yield from _each(f"{kubelet}.extraArgs.register-with-taints", "use taints", present=False)
     yield from _each(f"{kubelet}.extraArgs.node-labels", "use labels", present=False)
     for key, value in node.labels.items():
-        yield Owned(("machine", "nodeLabels", key), "use labels", value)
+        placed = node.provider_id and key in (REGION, ZONE)
+        yield Owned(("machine", "nodeLabels", key), "use proxmox.region and hosts" if placed else "use labels", value)
     for taint in node.taints if node.is_control_plane else ():
         planned = f"{taint.value}:{taint.effect}"
         yield Owned(("machine", "nodeTaints", taint.key), "use taints", planned, present=False)

@@ -70,6 +70,7 @@ def document(kind, **fields):
         (at("machine.kernel.modules", [{"name": "zfs"}]), "talos.extensions"),
         (at("machine.disks", [{"device": "/dev/sdb"}]), "use disks"),
         (at("machine.nodeLabels", {"node-role.kubernetes.io/worker": ""}), "use labels"),
+        (at("machine.nodeLabels", {"topology.kubernetes.io/region": "a"}), "proxmox.region"),
         (at("machine.nodeTaints", {"a": "b:NoSchedule"}), "use taints"),
         (at("machine.sysctls", {"$patch": "replace"}), "only be `delete`"),
     ],
