@@ -64,10 +64,10 @@ class Steps:
             opts=ResourceOptions(parent=self._parent, depends_on=list(after), replace_with=self._rollout or None),
         )
 
-    def guard(self, plan: Plan, node: Node, incarnation: Output[str], bootstrap: Resource) -> Resource:
+    def guard(self, plan: Plan, node: Node, incarnation: Output[str], after: Resource) -> Resource:
         """Pulumi must delete this before the machine, and its `delete` refuses while the node is a member.
 
-        It comes after bootstrap, so that machines which never formed a cluster can be replaced freely.
+        It comes only once etcd has started, so that machines which never formed a cluster can be replaced freely.
         """
         # As little as will do: a new input would show as a change to this node.
         servers = (plan.network.vip,) if plan.network.vip else tuple(n.address for n in plan.control_planes)
@@ -89,6 +89,6 @@ class Steps:
             triggers=[incarnation],
             add_previous_output_in_env=False,
             opts=ResourceOptions(
-                parent=self._parent, depends_on=[bootstrap], delete_before_replace=True, deleted_with=self._parent
+                parent=self._parent, depends_on=[after], delete_before_replace=True, deleted_with=self._parent
             ),
         )

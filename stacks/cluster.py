@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from pulumi import ResourceOptions
+from pulumi import Resource, ResourceOptions
 
 from kubewright.components.inputs import without_traceback
 from kubewright.components.machine_config import machine_config_for
@@ -46,8 +46,11 @@ class Cluster(Planned):
             for pool, nodes in context.pools.items()
         }
         machines = {node: it for pool in pools.values() for node, it in pool.incarnations.items()}
+        guards: dict[str, Resource] = {}
         if context.taken_out:
-            take_out = steps.step("take-out", steps.job(machines), [prepare])
+            # The step may join a node that was made again, and the guard of its old machine would then refuse to go.
+            guards = {n.name: steps.guard(plan, n, machines[n.name], prepare) for n in plan.nodes if n.name in machines}
+            take_out = steps.step("take-out", steps.job(machines), [prepare, *guards.values()])
             machines |= {node.name: pools[node.pool].add(node, take_out) for node in context.taken_out}
 
         job = steps.job({node.name: machines[node.name] for node in plan.nodes})
@@ -55,9 +58,10 @@ class Cluster(Planned):
             steps.step("healthy", job, [steps.step("rollout", job, [prepare])])
         else:
             bootstrap = steps.step("bootstrap", job, [prepare])
-            guards = [steps.guard(plan, node, machines[node.name], bootstrap) for node in plan.nodes]
+            for node in plan.nodes:
+                guards[node.name] = guards.get(node.name) or steps.guard(plan, node, machines[node.name], bootstrap)
             cni = addons.network(depends_on=[bootstrap]) if addons else []
-            rollout = steps.step("rollout", job, [bootstrap, *cni, *guards])
+            rollout = steps.step("rollout", job, [bootstrap, *cni, *guards.values()])
             retire = steps.step("retire", job, [steps.step("join", job, [rollout])])
             steps.step("healthy", job, [retire, *(addons.rest(depends_on=[retire]) if addons else [])])
 
