@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from kubewright.model.cloud_config import KEYS
+from kubewright.model.cloud_init_edits import LIVE, entries, is_safe
 from kubewright.model.config.values import Sealed
 from kubewright.model.errors import Mistake
 from kubewright.model.plan import Plan
@@ -33,7 +34,13 @@ def mistakes(plan: Plan) -> Iterator[Mistake]:
         elif key == KEYS:
             if not all(isinstance(each, str) for each in (value if isinstance(value, list) else [value])):
                 problem = "is not a list of public keys; give one line of a .pub file for each"
-        elif plan.backend_spec.containers:
-            problem = f"has no effect on {plan.backend}, which takes only {KEYS}; remove it"
+        elif plan.backend_spec.containers and key != "package_update":  # the lists are fetched with `packages`
+            if key not in LIVE:
+                problem = f"has no effect on {plan.backend}, which takes only {', '.join(LIVE)} and {KEYS}; remove it"
+            for items in entries(config, key).values() if key in LIVE else ():
+                if not is_safe(config, key, items) and not _is_hidden(items[0]):
+                    fix = "give each user a name" if key == "users" else "give path and content, not append or source"
+                    message = f"cluster.cloudInit.{key}: an entry has no effect on {plan.backend}; {fix}"
+                    yield Mistake(message, (key, items))
         if problem:
             yield Mistake(f"cluster.cloudInit.{key}: {problem}", (key, value))

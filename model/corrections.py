@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from ipaddress import ip_network
 from typing import Any
 
+from kubewright.model import cloud_init_edits
 from kubewright.model.charts import BUILT_IN
 from kubewright.model.compare import changed_keys
 from kubewright.model.plan import API_PORT, CONTROL_PLANE_TAINT, Chart, Network, Plan
@@ -37,6 +38,7 @@ def _built_in(plan: Plan) -> dict[str, Chart]:
 
 
 def apply(plan: Plan, previous: Plan | None) -> Plan:
+    plan = cloud_init_edits.with_due(plan, previous)
     corrected = {}
     for name, chart in _built_in(plan).items():
         fields = _needed(plan, name)
@@ -50,6 +52,7 @@ def apply(plan: Plan, previous: Plan | None) -> Plan:
 
 def pending(plan: Plan) -> Iterator[str]:
     """Warnings of corrections that a release lacks, where that does harm."""
+    yield from cloud_init_edits.pending(plan)
     harmless = {"on_control_planes"} if any(node.takes_pods() for node in plan.nodes) else set()
     for name, chart in _built_in(plan).items():
         moot = harmless | set(IN_VALUES if chart.install_only else ())

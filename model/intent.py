@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 
 from kubewright.model.changes import Change, changes
+from kubewright.model.cloud_init_edits import with_unfinished
 from kubewright.model.errors import ConfigError
 from kubewright.model.history import History
 from kubewright.model.plan import Plan
@@ -35,6 +36,8 @@ def decide(plan: Plan, history: History, today: date, supplied_identity: str | N
     if (running or not restoring) and (refused := refusals(running, plan)):
         raise ConfigError(refused)
 
+    if last and not history.finished:
+        plan = with_unfinished(plan, last.plan)
     before = {node.name: node for node in standing.nodes} if standing else {}
     planned = {node.name: node for node in plan.nodes}
     creating = tuple(name for name in planned if name not in history.machines)

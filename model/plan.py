@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
-from kubewright.model import edits
+from kubewright.model import cloud_init_edits, edits
 from kubewright.model.cloud_config import as_meant
 from kubewright.model.effects import Edit, arrow, just, keys
 from kubewright.model.errors import Mistake
@@ -337,7 +337,20 @@ class Plan(Frozen):
     ] = {}
     ssh_keys: Annotated[tuple[str, ...], Edit("update", "cluster.sshKeys", "SSH keys", just())] = ()
     cloud_init: Annotated[
-        dict[str, Any], AfterValidator(as_meant), Edit("new machines only", "cluster.cloudInit", show=keys)
+        dict[str, Any],
+        AfterValidator(as_meant),
+        Edit("new machines only", "cluster.cloudInit", show=cloud_init_edits.unreached, note="the rest, and removals"),
+    ] = {}
+    # by node: the entries of `cloud_init` that the steps apply
+    cloud_init_due: Annotated[
+        dict[str, tuple[str, ...]],
+        Edit(
+            "update",
+            "cluster.cloudInit",
+            show=cloud_init_edits.applied,
+            of=lambda plan: plan.cloud_init,
+            note="files, packages, users, keys and the time zone",
+        ),
     ] = {}
     proxmox: Proxmox | None = None
     libvirt: Libvirt | None = None

@@ -6,6 +6,7 @@ from kubewright.model.errors import KubewrightError
 from kubewright.model.plan import Node
 from kubewright.operations.distributions.base import Presence
 from kubewright.operations.distributions.linux import Linux
+from kubewright.operations.distributions.linux_settings import reasons
 from kubewright.operations.reporting.findings import Pending
 
 _NO_CLUSTER = "cluster.distribution is none, so these machines form no cluster"
@@ -16,7 +17,7 @@ class Bare(Linux):
         return self.presence(node, "echo member")
 
     def pending(self, node: Node) -> Pending:
-        return Pending(live=tuple(setting.reason for setting in self.outstanding(node, self.settings(node))))
+        return Pending(live=reasons(self.outstanding(node, self.settings(node))))
 
     def upgrade(self, node: Node) -> None:
         """No setting of a bare machine is disruptive."""

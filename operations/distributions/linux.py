@@ -9,7 +9,7 @@ from kubewright.model.errors import NodeError
 from kubewright.model.plan import Node
 from kubewright.model.run import Job
 from kubewright.operations.clients.ssh import Ssh, WrongHostKey
-from kubewright.operations.distributions import linux_disks, linux_settings
+from kubewright.operations.distributions import linux_cloud_init, linux_disks, linux_settings
 from kubewright.operations.distributions.base import Distribution, Presence
 from kubewright.operations.distributions.linux_scripts import LOGS, answers, ask, detached, lines
 from kubewright.operations.distributions.linux_settings import Setting
@@ -59,7 +59,7 @@ class Linux(Distribution):
             settings += linux_disks.settings(node)
             if self.plan.network.dns:
                 settings.append(linux_settings.name_servers(self.plan, node))
-        return settings
+        return [*settings, *linux_cloud_init.settings(self.plan, node)]
 
     def outstanding(self, node: Node, settings: Iterable[Setting]) -> list[Setting]:
         return linux_settings.outstanding(settings, self.ask(node, {"applied": linux_settings.APPLIED})["applied"])

@@ -29,6 +29,10 @@ def outstanding(settings: Iterable[Setting], applied: str) -> list[Setting]:
     return [setting for setting in settings if setting.digest not in applied.split()]
 
 
+def reasons(settings: Iterable[Setting]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(setting.reason for setting in settings))
+
+
 def apply(settings: Iterable[Setting], patient: bool) -> str:
     """Run and record each setting. If `patient`, one that asks for LATER stays outstanding and is no failure."""
     parts = [f"mkdir -p {STATE}/applied"]

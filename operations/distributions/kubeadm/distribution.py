@@ -112,7 +112,7 @@ class Kubeadm(Linux):
         if due.upgrade and node.image:  # before anything is drained for it
             self._require(node, foresight.needs_for_upgrade(self.plan, node, self._inspect(node)))
         live = linux_settings.outstanding(self.settings(node), answers["applied"])
-        return Pending(tuple(setting.reason for setting in live), tuple(filter(None, (due.upgrade, due.renewal))))
+        return Pending(linux_settings.reasons(live), tuple(filter(None, (due.upgrade, due.renewal))))
 
     def update(self, node: Node) -> None:
         # Only with an edit of the mirrors: a node that has long ignored them is neither restarted nor refused.
