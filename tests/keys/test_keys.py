@@ -4,7 +4,7 @@ import pytest
 
 from kubewright.operations.distributions import linux_settings
 from tests.keys.cases import CASES
-from tests.keys.walk import ANNOUNCED, IGNORED, REFUSED, STACKS, Case, keys, outcome, split
+from tests.keys.walk import ANNOUNCED, IGNORED, REACHES, REFUSED, STACKS, Case, keys, outcome, split
 from tests.steps.conftest import simulated  # noqa: F401
 from tests.talos.jobs import identity
 
@@ -76,6 +76,20 @@ def _fault(key, case, why):
 )
 def test_an_edit_that_no_machine_follows_is_announced(key, case):
     assert {outcome(stack, key, case) for stack in STACKS} - {REFUSED} == {ANNOUNCED}
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        {"timezone": "Europe/Paris"},
+        {"packages": ["jq"]},
+        {"write_files": [{"path": "/etc/a", "content": "a"}]},
+        {"users": ["default", {"name": "ann"}]},
+    ],
+    ids=lambda edit: next(iter(edit)),
+)
+def test_what_is_safe_to_apply_again_is_not_just_announced(edit):
+    assert {outcome(stack, "cluster.cloudInit", Case(edit)) for stack in STACKS if "talos" not in stack} == {REACHES}
 
 
 def test_every_case_is_of_a_key():
