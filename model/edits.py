@@ -28,6 +28,14 @@ def taints(old: tuple[Any, ...], new: tuple[Any, ...]) -> str:
     return f" ({some(sorted({taint.key for taint in set(old) ^ set(new)}))})"
 
 
+def unless_removed(old: object, new: object) -> str | None:
+    return None if new is None else ""
+
+
+def removed(old: object, new: object) -> str | None:
+    return " removed" if new is None else None
+
+
 def unless_auto(old: str, new: str) -> str | None:
     return None if new == "auto" else f" {old} -> {new}"
 

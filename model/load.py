@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from kubewright.model import birth, charts, corrections, machine_rules, misreadings, rules
+from kubewright.model import birth, charts, corrections, machine_rules, misreadings, rules, unused_rules
 from kubewright.model.addons.cilium_rules import unannounced
 from kubewright.model.changes import missed
 from kubewright.model.config.problems import SealedProblem
@@ -79,7 +79,9 @@ def _build(draft: Draft) -> Plan:
         rollout=Rollout(**dict(rollout) | names),
         addons=addons.build(draft),
         talos_factory=given.talos.factory.rstrip("/") if given.talos else Plan.model_fields["talos_factory"].default,
-        origins=Origins(dict(sorted((group.key, group.origins()) for group in draft.groups))),
+        origins=Origins(
+            dict(sorted((group.key, group.origins()) for group in draft.groups)), unused_rules.dropped(draft)
+        ),
     )
     born = tuple(node.model_copy(update={"birth": node.birth or birth.digest(node, plan)}) for node in machines)
     return plan.model_copy(update={"nodes": born})
@@ -105,7 +107,7 @@ def warnings(plan: Plan) -> list[str]:
         problem = "is not set, so the download is not verified; add the checksum"
         found += (f"{key}.sha256: {problem}" for key in sorted(unverified))
     found += [*rules.mistakes(plan), *corrections.pending(plan), *charts.unsupported(plan)]
-    found += [*machine_rules.tight(plan), *unannounced(plan)]
+    found += [*machine_rules.tight(plan), *unannounced(plan), *unused_rules.leftovers(plan)]
     if plan.rollout.hold:
         found.append(f"rollout.hold: no change reaches {some(plan.rollout.hold)}; release them when you are done")
     if standing := [node.name for node in plan.nodes if node.name in plan.rollout.allow_data_loss]:

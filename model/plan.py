@@ -165,13 +165,17 @@ class Proxmox(Frozen):
     endpoint: str  # https://host:port, with no path
     insecure: bool = False
     ca_file: str | None = None
-    image_datastore: str = "local"
+    image_datastore: Annotated[str, Edit("new machines only", "proxmox.imageDatastore")] = "local"
     parallel_creates: int = 2  # per host; more run into storage lock timeouts
     cpu_type: Annotated[str, Edit("restart", "proxmox.vm.cpuType")] = "x86-64-v2-AES"
     machine: Annotated[str, Edit("rebuild", "proxmox.vm.machine", "machine type")] = "q35"
     bios: Annotated[Literal["seabios", "ovmf"], Edit("rebuild", "proxmox.vm.bios", "BIOS")] = "seabios"
     tags: Annotated[tuple[str, ...], Edit("update", "proxmox.vm.tags", show=just())] = ()
-    startup_order: Annotated[int | None, Edit("update", "proxmox.vm.startupOrder", "start-up order", just())] = None
+    startup_order: Annotated[
+        int | None,
+        Edit("update", "proxmox.vm.startupOrder", "start-up order", edits.unless_removed),
+        Edit("new machines only", "proxmox.vm.startupOrder", "start-up order", edits.removed, note="its removal"),
+    ] = None
 
 
 class Libvirt(Frozen):
@@ -317,6 +321,8 @@ class Origins:
 
     # By the key of a pool or node, then by setting: the level that gave it, unless that is the pool.
     owners: dict[str, dict[str, str]] = field(default_factory=dict, compare=False)
+    # By key: Kubernetes' settings in a stack of machines only. None where that was not recorded.
+    unused: dict[str, str] | None = field(default=None, compare=False)
     # What YAML read otherwise than the file has it. Never stored.
     misread: Annotated[tuple[Mistake, ...], Field(exclude=True)] = field(default=(), compare=False)
 

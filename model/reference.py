@@ -110,6 +110,7 @@ def _limits() -> str:
 | Per node | {pools.MAX_DISKS} data disks, {pools.MAX_DEVICES} devices, {pools.MAX_NICS} more network cards |
 | VM ids | Never {pools.CSI_VM_ID}, which owns the CSI's volumes |
 | Talos | {pairs} |
+| A Talos node | Needs an x86-64-v2 CPU. Talos asks for a 10Gi disk and 1Gi, or 2 CPUs and 2Gi for a control plane |
 {minimums}| File | {MAX_CHARACTERS:,} characters, {MAX_VALUES:,} values with aliases written out, {MAX_DEPTH} levels |
 """
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from kubewright.model import addon_rules, birth, rules
+from kubewright.model import addon_rules, birth, rules, unused_rules
 from kubewright.model.effects import differences
 from kubewright.model.plan import Node, Plan
 from kubewright.model.versions import dotted, minor, order
@@ -33,6 +33,7 @@ def refusals(old: Plan | None, new: Plan) -> list[str]:
         *_lost_hosts(old, new),
         *([] if fixed else _rebuilds(old, new, kept, rebuilt)),
         *_data(old, new, kept),
+        *unused_rules.leftovers(new, old),
         *rules.mistakes(new, old),
         *addon_rules.refusals(old, new),
     ]

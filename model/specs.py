@@ -27,7 +27,8 @@ class Spec:
     name: str
     keys: tuple[str, ...] = ()  # a key that some entries list is refused with the others
     refusals: Mapping[str, str] = field(default_factory=dict)  # for such a key, where there is more to say
-    effects: Mapping[str, Action] = field(default_factory=dict)  # where an edit does not do what its field declares
+    # where an edit does not do what its field declares
+    effects: Mapping[str, Action | Literal["new machines only"]] = field(default_factory=dict)
     programs: tuple[str, ...] = ()  # needed on PATH
 
     def takers(self, key: str) -> list[str]:
@@ -113,6 +114,8 @@ _ALL: tuple[Spec, ...] = (
             **dict.fromkeys(("bridge", "vlan"), "has no effect on docker, which makes its own network; remove it"),
             "image": "has no effect on docker, whose nodes run the node image from set-up; remove it",
         },
+        # the engine sets them when it makes a container
+        effects={"network.dns": "new machines only", "network.domain": "new machines only"},
         containers=True,
     ),
     DistributionSpec(

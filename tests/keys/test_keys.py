@@ -11,20 +11,9 @@ from tests.talos.jobs import identity
 CRD = "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: a.example.org}}"
 KEYS = keys()
 DOCKER = [stack for stack in STACKS if stack.startswith("docker-")]
-BARE = [stack for stack in STACKS if stack.endswith("-none")]
-OF_KUBERNETES = (
-    *("cluster.kubernetesVersion", "cluster.endpoint", "cluster.scheduleOnControlPlanes"),
-    *("network.vip", "network.cni", "network.pods", "network.services"),
-    *("network.nodeMask.ipv4", "network.nodeMask.ipv6"),
-)
 # Faults of the product: by key, the stacks that ignore it, and why.
 FAULTS = {
     "disk": (DOCKER, "every node must give it, and a container shares its host's disk"),
-    **dict.fromkeys(
-        ("network.dns", "network.domain"), (DOCKER, "only a new container gets it, and the preview says `update`")
-    ),
-    **dict.fromkeys(OF_KUBERNETES, (BARE, "there is no Kubernetes")),
-    "proxmox.region": (["proxmox-none"], "there is no Node to label"),
     "proxmoxToken": ([stack for stack in STACKS if not stack.startswith("proxmox-")], "there is no Proxmox"),
 }
 
@@ -70,7 +59,7 @@ def _fault(key, case, why):
         pytest.param("cluster.cloudInit", Case({"runcmd": ["true"]}), id="runcmd"),
         pytest.param("cluster.cloudInit", Case({}, {"cluster.cloudInit.packages": ["jq"]}), id="packages"),
         pytest.param("libvirt.virtualization", Case("auto", {"libvirt.virtualization": "kvm"}), id="auto"),
-        _fault("proxmox.vm.startupOrder", Case(None, {"proxmox.vm.startupOrder": 3}), "a VM keeps a removed order"),
+        pytest.param("proxmox.vm.startupOrder", Case(None, {"proxmox.vm.startupOrder": 3}), id="order"),
         _fault("pools.NAME.hosts", Case(["pve1", "pve2"], {"pools.NAME.hosts": ["pve1"]}), "no node moves there"),
     ],
 )

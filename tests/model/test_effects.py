@@ -87,7 +87,7 @@ UNDECLARED = {
     Node: "name pool birth provider_id",
     NodeTalos: "patches schematic schematic_id installer",
     Network: "load_balancers",
-    Proxmox: "endpoint insecure ca_file image_datastore parallel_creates",
+    Proxmox: "endpoint insecure ca_file parallel_creates",
     Libvirt: "hosts",
 }
 

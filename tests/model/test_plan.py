@@ -164,7 +164,7 @@ def test_distribution_none_makes_machines_only():
     assert (found.endpoint, found.network.vip, found.network.cni) == (None, None, "none")
     assert found.addons.releases() == {}
     assert {(node.kubernetes_version, node.taints, node.provider_id) for node in found.nodes} == {(None, (), None)}
-    assert warnings(found) == []
+    assert [each.partition(":")[0] for each in warnings(found)] == ["cluster.kubernetesVersion", "network.vip"]
 
 
 @pytest.mark.parametrize(
