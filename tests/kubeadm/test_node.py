@@ -12,7 +12,7 @@ import pytest
 
 from kubewright.model.errors import KubewrightError, NodeError
 from kubewright.model.identity import public_line
-from kubewright.model.plan import Image
+from kubewright.model.plan import Image, Libvirt
 from kubewright.operations.clients.ssh import Ssh, Unreachable, WrongHostKey
 from kubewright.operations.distributions.bare import Bare
 from kubewright.operations.distributions.base import Presence
@@ -201,7 +201,7 @@ def test_a_container_of_an_earlier_image_is_restarted_only_for_an_edit_of_the_mi
 
 
 def test_mirrors_that_a_vm_would_ignore_are_refused_unless_it_has_them_already(earlier_image):
-    mirrored = running(registry_mirrors=MIRRORS, docker=None)
+    mirrored = running(registry_mirrors=MIRRORS, docker=None, libvirt=Libvirt(hosts={}))
     assert [finding.blocking for finding in mirrored.findings()] == [True]
     with pytest.raises(NodeError, match="lacks config_path"):
         mirrored.update(NODE)
