@@ -8,6 +8,7 @@ from kubewright.model.client_configs import kubeconfig
 from kubewright.model.errors import KubewrightError, NodeError
 from kubewright.model.plan import Node
 from kubewright.operations.clients.certificates import issue_client
+from kubewright.operations.clients.https import Json
 from kubewright.operations.clients.process import run
 from kubewright.operations.reporting.progress import NotYet, say, wait
 from kubewright.operations.steps.live import Live, member_of
@@ -21,6 +22,11 @@ WAYS_FORWARD = (
 def _refusal(targets: Sequence[Node], reason: str) -> KubewrightError:
     names = ", ".join(node.name for node in targets)
     return KubewrightError(f"{names}: refusing to disrupt, because {reason}. {WAYS_FORWARD}.")
+
+
+def _any_serves(live: Live, targets: Sequence[Node], registered: dict[str, Json], faults: Collection[str]) -> bool:
+    """Disrupting nodes that serve nothing costs nothing, and may be the cure."""
+    return any(not live.unready(registered.get(node.name)) and node.name not in faults for node in targets)
 
 
 def require_healthy_others(
@@ -46,8 +52,7 @@ def require_healthy_others(
         for member, reason in live.etcd.ailments(voters).items():
             raise NotYet(f"etcd on {member} is unhealthy ({reason})")
         faults = cni_faults(live, [node.name for node in (*targets, *present)]) if cni else {}
-        # Disrupting nodes that serve nothing costs nothing, and may be the cure.
-        serving = any(not live.unready(registered.get(t.name)) and t.name not in faults for t in targets)
+        serving = _any_serves(live, targets, registered, faults)
         for node in present:
             if member_of(node, voters):
                 live.kube.require_ready(node.address)
@@ -67,7 +72,7 @@ def await_cni_rolled(live: Live, targets: Sequence[Node]) -> None:
 
     def rolled() -> None:
         registered, faults = live.kube.nodes(), cni_faults(live, [node.name for node in targets])
-        if any(not live.unready(registered.get(node.name)) and node.name not in faults for node in targets):
+        if _any_serves(live, targets, registered, faults):
             require_cni_rolled(live)
 
     if live.plan.addons.cilium:

@@ -54,7 +54,7 @@ def rollout(live: Live) -> None:
     urgent = [node for node in due if node.is_control_plane and node.name in half_done | unwell]
     rest = [node for node in due if node not in urgent]
     gentle = [node for node in rest if not work[node.name].disruptive]
-    for group in (urgent, gentle, [node for node in rest if node not in gentle]):
+    for group in (urgent, gentle, [node for node in rest if work[node.name].disruptive]):
         for batch in batches(group, live.limits.batch):
             _roll(live, batch, work, unwell)
 
