@@ -11,7 +11,7 @@ from kubewright.model.config.problems import SealedProblem
 from kubewright.model.config.stack import read_config
 from kubewright.model.errors import ConfigError
 from kubewright.model.plan import API_PORT, Docker, Origins, Plan, Rollout
-from kubewright.model.planner import addons, cluster, network, nodes, pools
+from kubewright.model.planner import addons, cluster, kubeadm, libvirt, network, nodes, pools, proxmox, site
 from kubewright.model.planner.draft import Draft
 from kubewright.model.quorum import SPREAD, quorum_risks
 from kubewright.model.stack_file import TypedConfig, read_stack_file
@@ -44,7 +44,7 @@ def parse(config: Mapping[str, Any], stack: str, previous: Plan | None = None) -
 def _parse(config: Mapping[str, Any], stack: str, previous: Plan | None) -> Plan:
     sound, problems = read_config(config)
     draft = Draft(sound, stack, previous)
-    for subject in (cluster, network, pools, addons):
+    for subject in (cluster, proxmox, site, network, pools, kubeadm, addons):
         problems += subject.problems(draft)
     if problems:
         only_sealed = all(isinstance(problem, SealedProblem) for problem in problems)
@@ -61,6 +61,7 @@ def _build(draft: Draft) -> Plan:
     given, rollout = draft.config.cluster, draft.config.rollout
     net, machines = network.build(draft), nodes.build(draft)
     kubernetes = draft.distribution.kubernetes
+    backend = getattr(draft.config, draft.backend.name)
     names = {"hold": sorted(set(rollout.hold)), "allow_data_loss": sorted(set(rollout.allow_data_loss))}
     plan = Plan(
         name=draft.name,
@@ -71,9 +72,12 @@ def _build(draft: Draft) -> Plan:
         kubernetes_downloads=given.kubernetes_downloads.rstrip("/"),
         ssh_keys=tuple(dict.fromkeys(given.ssh_keys)),
         cloud_init=given.cloud_init,
-        proxmox=cluster.proxmox(draft),
-        libvirt=cluster.libvirt(draft),
+        proxmox=proxmox.build(draft),
+        libvirt=libvirt.build(draft),
         docker=Docker() if draft.config.docker else None,
+        lost_hosts=tuple(sorted(set(backend.lost_hosts))) if draft.backend.takes("hosts") else (),
+        api_names=tuple(sorted(set(given.api_names))),
+        site=site.build(draft),
         network=net,
         nodes=machines,
         rollout=Rollout(**dict(rollout) | names),

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any, get_args
 
 from kubewright.model import plan
-from kubewright.model.config.cluster import MAX_NODES
+from kubewright.model.config.pools import MAX_NODES
 from kubewright.model.config.settings import Settings
 from kubewright.model.config.stack import NAMESPACE, SECRETS
 from kubewright.model.effects import Effect, declared
@@ -119,7 +119,10 @@ def effects() -> list[tuple[str, str, str]]:
     """Each declared key, with an effect and where that applies."""
     found = []
     for _, edit in (
-        each for model in plan.Frozen.__subclasses__() if model.__module__ == plan.__name__ for each in declared(model)
+        each
+        for model in plan.Frozen.__subclasses__()
+        if model.__module__.startswith(plan.__name__)
+        for each in declared(model)
     ):
         found.append((edit.key, str(edit.effect), edit.note))
         for spec in (*BACKENDS.values(), *DISTRIBUTIONS.values()):

@@ -3,10 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from kubewright.model import addon_rules, birth, rules, unused_rules
+from kubewright.model import addon_rules, rules, unused_rules, version_rules, waves
 from kubewright.model.effects import differences
 from kubewright.model.plan import Node, Plan
-from kubewright.model.versions import dotted, minor, order
 from kubewright.model.words import ANEW, some
 
 _Pairs = list[tuple[Node, Node]]
@@ -27,11 +26,10 @@ def refusals(old: Plan | None, new: Plan) -> list[str]:
     return [
         *fixed,
         *_shrunk(new, kept),
-        *(list(_versions(kept)) or _behind_the_held(new)),
-        *_skew(new),
+        *version_rules.refusals(new, kept),
         *_reuse(old, new),
         *_lost_hosts(old, new),
-        *([] if fixed else _rebuilds(old, new, kept, rebuilt)),
+        *([] if fixed else waves.refusals(old, new, kept, rebuilt)),
         *_data(old, new, kept),
         *unused_rules.leftovers(new, old),
         *rules.mistakes(new, old),
@@ -78,50 +76,6 @@ def _shrunk(new: Plan, kept: _Pairs) -> Iterator[str]:
         )
 
 
-def _versions(kept: _Pairs) -> Iterator[str]:
-    found = defaultdict(list)
-    for was, node in kept:
-        if was.kubernetes_version and node.kubernetes_version:
-            found["cluster.kubernetesVersion", was.kubernetes_version, node.kubernetes_version].append(node.name)
-        if was.talos and node.talos:
-            found["cluster.talos.version", was.talos.version, node.talos.version].append(node.name)
-    for (key, before, after), names in found.items():
-        following = (minor(before)[0], minor(before)[1] + 1)
-        if order(after) < order(before):
-            yield f"{key}: {after} would downgrade {some(names)} from {before}; keep {before} or a later version"
-        elif minor(after) > following:
-            step = dotted(following)
-            yield f"{key}: {after} skips a minor version from {before} on {some(names)}; go to {step} first"
-
-
-def _behind_the_held(new: Plan) -> Iterator[str]:
-    wanted = new.kubernetes_version or "0.0.0"
-    newest = max((node.kubernetes_version or wanted for node in new.nodes), key=order)
-    if order(wanted) < order(newest):
-        yield f"cluster.kubernetesVersion: {wanted} would downgrade the cluster; keep {newest} or a later version"
-
-
-def _skew(new: Plan) -> Iterator[str]:
-    minors = {node.name: minor(node.kubernetes_version) for node in new.nodes if node.kubernetes_version}
-    if not minors or not new.kubernetes_version:
-        return
-    major, wanted = minor(new.kubernetes_version)
-    behind = [node.name for node in new.control_planes if minors[node.name] < (major, wanted)]
-    ahead = [node.name for node in new.workers if any(minors[node.name] > minors[name] for name in behind)]
-    if ahead:
-        yield (
-            f"rollout.hold: {some(behind)} would stay behind while {some(ahead)} go to Kubernetes "
-            f"{new.kubernetes_version}, and no kubelet may be newer than a control plane; "
-            "release the control planes, or hold the workers too"
-        )
-    # Kubernetes allows more, but such a node could no longer catch up one minor at a time.
-    elif far := [name for name, version in minors.items() if version < (major, wanted - 1)]:
-        yield (
-            f"rollout.hold: {some(far)} would fall two minor versions behind Kubernetes {new.kubernetes_version}; "
-            f"release them at {major}.{wanted - 1} first"
-        )
-
-
 def _reuse(old: Plan, new: Plan) -> Iterator[str]:
     """New machines are made before old ones go, so for a while both would have it."""
     owners = {thing: node.name for node in old.nodes for _, thing in node.exclusive()}
@@ -144,34 +98,6 @@ def _lost_hosts(old: Plan, new: Plan) -> Iterator[str]:
                 f"libvirt.hosts: {host} is gone, and {names} cannot be removed without its URI; "
                 "keep it until they have left, and move them with the pool's `hosts`"
             )
-
-
-def _rebuilds(old: Plan, new: Plan, kept: _Pairs, rebuilt: _Pairs) -> Iterator[str]:
-    planes = [(was, node) for was, node in rebuilt if was.is_control_plane or node.is_control_plane]
-    why = birth.explain(rebuilt[0][0], old, rebuilt[0][1], new) if rebuilt else ""
-    if new.has_kubernetes and old.control_planes and not any(node.is_control_plane for _, node in kept):
-        if len(old.control_planes) == 1 and planes:
-            was, node = planes[0]
-            grow = "grow to three control planes first" if old.network.vip else "back up, destroy and restore"
-            yield (
-                f"pools.{node.pool}: {node.name} is the only control plane, and rebuilding it "
-                f"({birth.explain(was, old, node, new)}) would lose etcd; put that back, or {grow}"
-            )
-            return
-        if len(planes) < 2:
-            yield (
-                f"pools.{old.control_planes[0].pool}: no control plane would survive to hand etcd on; "
-                "keep one as it is while the new ones join, and change it in a later `pulumi up`"
-            )
-            return
-    if len(rebuilt) > (1 if planes else new.rollout.batch):
-        names = [node.name for _, node in rebuilt]
-        first = 1 if rebuilt[0] in planes else new.rollout.batch
-        yield (
-            f"rollout.hold: {len(names)} nodes would be rebuilt at once ({names[0]}: {why}), and one `pulumi up` "
-            f"rebuilds at most one control plane, or workers up to rollout.batch ({new.rollout.batch}); "
-            f"do it in stages: hold {some(names[first:] or names[1:], 20)}, then release them in turn"
-        )
 
 
 def _data(old: Plan, new: Plan, kept: _Pairs) -> Iterator[str]:

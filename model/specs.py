@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 from kubewright.model.versions import Minor
 
-Action = Literal["add", "remove", "update", "restart", "upgrade", "rebuild"]
+Action = Literal["add", "remove", "update", "restart", "upgrade", "rebuild", "migrate"]
 
 
 class Size(NamedTuple):
@@ -75,6 +75,7 @@ class DistributionSpec(Spec):
 
 
 _VM_KEYS = ("hosts", "host", "image", "disks", "devices", "nics", "bridge", "vlan")
+_KUBERNETES_KEYS = ("apiNames", "registryCredentials")
 _ALL: tuple[Spec, ...] = (
     BackendSpec(
         name="proxmox",
@@ -82,7 +83,7 @@ _ALL: tuple[Spec, ...] = (
         hypervisor="kubewright.operations.machines.proxmox:Proxmox",
         unused_images="kubewright.operations.machines.proxmox.images:unused",
         plugins=("proxmoxve",),
-        keys=(*_VM_KEYS, "datastore", "firstVmId", "csi"),
+        keys=(*_VM_KEYS, "datastore", "firstVmId", "vmId", "vm", "csi"),
         effects={"network.mtu": "restart"},  # it changes a card in place
         local=False,
         bridge="vmbr0",
@@ -124,7 +125,8 @@ _ALL: tuple[Spec, ...] = (
         distribution="kubewright.operations.distributions.talos:Talos",
         machine_config="kubewright.components:TalosMachineConfig",
         programs=("kubectl", "talosctl"),
-        keys=("talos",),
+        keys=("talos", *_KUBERNETES_KEYS),
+        cnis=("cilium", "flannel", "none"),
         refusals={
             "sshKeys": "Talos has no SSH; remove the keys and use talosctl",
             "cloudInit": "Talos does not run cloud-init; use cluster.talos.patches",
@@ -149,7 +151,7 @@ _ALL: tuple[Spec, ...] = (
         distribution="kubewright.operations.distributions.kubeadm:Kubeadm",
         machine_config="kubewright.components:KubeadmMachineConfig",
         programs=("kubectl",),
-        keys=("sshKeys", "cloudInit"),
+        keys=("sshKeys", "cloudInit", "kubeadm", *_KUBERNETES_KEYS),
         oldest_kubernetes=(1, 32),
         cnis=("cilium", "bridge", "none"),
         minimums={"cpu": (2, ""), "memory": (1700, "Mi")},

@@ -6,7 +6,6 @@ from pydantic import BeforeValidator, Field
 
 from kubewright.model.config.addresses import url
 from kubewright.model.config.section import Section
-from kubewright.model.config.settings import Storage
 from kubewright.model.config.values import (
     DNS_LABEL,
     ChartVersion,
@@ -16,6 +15,7 @@ from kubewright.model.config.values import (
     Many,
     Name,
     Scalar,
+    Storage,
     Text,
     choice,
     flag,

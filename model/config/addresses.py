@@ -1,6 +1,7 @@
 """Readers for addresses, ranges and URLs."""
 
 import re
+from contextlib import suppress
 from ipaddress import IPv4Address, IPv4Interface, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_interface
 from typing import Annotated, Any, NamedTuple
 from urllib.parse import SplitResult, urlsplit
@@ -79,6 +80,16 @@ def _card_address(value: Any) -> IPv4Interface:
         raise ValueError("is not an IPv4 address with a prefix length; write it like 198.51.100.11/24") from None
 
 
+def _name_or_address(value: Any) -> str:
+    name = text(value).lower().removesuffix(".")
+    if ":" in name or not re.search(r"[a-z]", name):
+        with suppress(ValueError):
+            return str(ip_address(name))
+    elif len(name) <= 253 and re.fullmatch(rf"(\*\.)?{_HOST}", name):
+        return name
+    raise ValueError("is not a host name or an address; write it like k8s.example.org, with no scheme or port")
+
+
 def _mac(value: Any) -> str:
     if not isinstance(value, str) or not re.fullmatch(r"[0-9a-fA-F]{2}([:-][0-9a-fA-F]{2}){5}", value):
         raise ValueError('is not a MAC address; write it like "02:00:5E:00:53:01"')
@@ -135,6 +146,7 @@ Cidr4 = Annotated[IPv4Network, Kind("IPv4 CIDR", lambda value: _network(value, 4
 Cidr6 = Annotated[IPv6Network, Kind("IPv6 CIDR", lambda value: _network(value, 6))]
 Range = Annotated[Span, Kind("range", _span)]
 CardAddress = Annotated[IPv4Interface, Kind("address/prefix", _card_address)]
+NameOrAddress = Annotated[str, Kind("name or address", _name_or_address)]
 Mac = Annotated[str, Kind("MAC address", _mac)]
 Domain = Annotated[
     str, matching("domain", _HOST, "is not a domain name; write it like example.org", may_be_sealed=True)

@@ -1,14 +1,17 @@
-"""The sections `cluster`, `network` and `rollout`."""
+"""The sections `cluster` and `rollout`."""
 
 import base64
 import re
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import Field
 
 from kubewright.model.config import addresses as net
+from kubewright.model.config.pools import MAX_NODES, NodeName
 from kubewright.model.config.section import Section
-from kubewright.model.config.settings import Settings, TalosConfig, document
+from kubewright.model.config.settings import Settings
+from kubewright.model.config.site import Registry, SiteKeys
+from kubewright.model.config.talos import ClusterTalos
 from kubewright.model.config.values import (
     Duration,
     Flag,
@@ -19,16 +22,11 @@ from kubewright.model.config.values import (
     Text,
     Version,
     choice,
-    matching,
     whole,
 )
-from kubewright.model.errors import ConfigError
 from kubewright.model.plan import API_PORT
 from kubewright.model.specs import DISTRIBUTIONS
-from kubewright.model.stack_file import read_documents
 from kubewright.model.words import either
-
-MAX_NODES = 1000
 
 
 def _ssh_key(value: Any) -> str:
@@ -38,38 +36,7 @@ def _ssh_key(value: Any) -> str:
     return str(value)
 
 
-def _cloud_config(value: Any) -> dict[str, Any]:
-    try:
-        if isinstance(value, str):
-            read_documents(value)
-    except ConfigError as error:
-        line, _, cause = error.problems[0].partition(": ")
-        # A number or a date there may be a secret.
-        cause = re.sub(r"\S*[0-9]\S*", "a value", cause)
-        raise PrivateError(f"cannot be read at its {line}: {cause}" if cause else f"cannot be read: {line}") from None
-    return document(value)
-
-
-def _node_name(value: Any) -> str:
-    if not isinstance(value, str) or not re.fullmatch(r"[a-z0-9-]+-[1-9][0-9]*", value):
-        raise ValueError("is not a node's name; list each node in full, like lab-work-2")
-    return value
-
-
-NodeName = Annotated[str, Kind("node", _node_name)]
-Registry = Annotated[
-    str, matching("registry", r"\*|[A-Za-z0-9][A-Za-z0-9.-]*(:[0-9]+)?", "is not a registry; write it like docker.io")
-]
-
-
-class ClusterTalos(TalosConfig):
-    version: Version = Field(description="The Talos version, such as 1.12.6. Raising it upgrades the nodes in place.")
-    factory: Annotated[str, net.url("https", "http", example="https://factory.talos.dev")] = Field(
-        "https://factory.talos.dev", description="The Image Factory that serves boot images and installers."
-    )
-
-
-class ClusterConfig(Settings):
+class ClusterConfig(Settings, SiteKeys):
     name: Name | None = Field(
         None, description="Starts every node's name; at most 32 characters. Default: the stack's name."
     )
@@ -82,12 +49,12 @@ class ClusterConfig(Settings):
     endpoint: Annotated[str, net.server(API_PORT, "https://api.example.org:6443")] | None = Field(
         None, description="The API's URL for clients and nodes. Default: the VIP, else the only control plane."
     )
+    api_names: Many[net.NameOrAddress] = Field(
+        (), description="More names and addresses in the API's certificate. `endpoint` may later move to one of them."
+    )
     talos: ClusterTalos | None = Field(None, description="Settings for Talos; required with it.")
     ssh_keys: Many[Annotated[str, Kind("public key", _ssh_key, may_be_sealed=True)]] = Field(
         (), description="Public keys that may log in to the nodes. Not for Talos."
-    )
-    cloud_init: Annotated[dict[str, Any], Kind("mapping", _cloud_config, type=["object", "string"])] = Field(
-        {}, description="More cloud-config for the nodes, such as `packages` and `timezone`. Not for Talos."
     )
     registry_mirrors: dict[
         Registry, Many[Annotated[str, net.url("https", "http", example="https://mirror.example.org")]]
@@ -98,48 +65,6 @@ class ClusterConfig(Settings):
     schedule_on_control_planes: Flag | None = Field(
         None, description="Lets ordinary pods run on control planes. Default: only when there is no worker."
     )
-
-
-class NodeMask(Section):
-    ipv4: Annotated[int, whole(8, 30)] = Field(24, description="Prefix length of each node's IPv4 pod range.")
-    ipv6: Annotated[int, whole(8, 126)] = Field(64, description="Prefix length of each node's IPv6 pod range.")
-
-
-class NetworkConfig(Section):
-    subnet: net.Cidr4 = Field(description="The nodes' IPv4 network, such as 192.0.2.0/24.")
-    gateway: net.Address4 = Field(description="The router's address in `subnet`.")
-    vip: net.Address4 | None = Field(
-        None,
-        description="A free address in `subnet` that floats between the control planes. Several of them need this "
-        "or `cluster.endpoint`. It cannot be added later.",
-    )
-    subnet6: net.Cidr6 | None = Field(None, description="The nodes' IPv6 network. Turns on dual stack.")
-    gateway6: net.Address6 | None = Field(
-        None,
-        description="The IPv6 router, in `subnet6` or link-local. Default: none on a bridge, else the first address.",
-    )
-    cni: Annotated[Literal["cilium", "bridge", "none"], choice("cilium", "bridge", "none")] = Field(
-        "cilium", description="The pod network. `bridge` is for kubeadm and needs no image; `none` leaves it to you."
-    )
-    pods: Many[net.Cidr] = Field(
-        (),
-        description="Pod ranges, one per family; the first is primary. Default: 10.244.0.0/16, and with `subnet6` "
-        "a private IPv6 range derived from the cluster's name.",
-    )
-    services: Many[net.Cidr] = Field(
-        (), description="Service ranges, in the order of `pods`. Default: 10.96.0.0/16, and IPv6 as for pods."
-    )
-    node_mask: NodeMask = Field(default_factory=NodeMask, description="How the pod ranges are split between nodes.")
-    load_balancers: Many[net.Range] = Field(
-        (), description="Free addresses in the nodes' networks that Cilium gives to LoadBalancer Services."
-    )
-    bridge: net.Bridge | None = Field(
-        None, description="The hosts' bridge. Default: `vmbr0` on Proxmox, a NAT network of our own on libvirt."
-    )
-    vlan: net.Vlan | None = Field(None, description="The VLAN tag on that bridge.")
-    mtu: net.Mtu | None = Field(None, description="The MTU of each node's first card.")
-    dns: Many[net.Address] = Field((), description="Name servers. Default: the gateway.")
-    domain: net.Domain | None = Field(None, description="The nodes' DNS search domain.")
 
 
 class RolloutConfig(Section):

@@ -4,85 +4,34 @@ import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import Field
 
 from kubewright.model.config import addresses as net
+from kubewright.model.config.documents import CloudConfig
+from kubewright.model.config.kubeadm import KubeadmConfig
+from kubewright.model.config.proxmox import VmConfig
 from kubewright.model.config.section import Section
+from kubewright.model.config.talos import TalosConfig
 from kubewright.model.config.values import (
     DNS_LABEL,
+    LABEL_WORD,
     SCALAR_TYPES,
+    TAG,
     DiskSize,
     Flag,
     Kind,
     Many,
     Memory,
-    PrivateError,
     Rate,
+    Storage,
     Text,
     choice,
     matching,
-    plain,
     scalar,
     short_name,
     text,
     whole,
 )
-from kubewright.model.errors import ConfigError
-from kubewright.model.merge import Additive
-from kubewright.model.stack_file import read_documents
-
-LABEL_WORD = r"[A-Za-z0-9](?:[A-Za-z0-9._-]{0,61}[A-Za-z0-9])?"
-TAG = r"[A-Za-z0-9_][A-Za-z0-9_+.-]*"
-
-
-def _extension(value: Any) -> str:
-    if not re.fullmatch(r"([a-z0-9][a-z0-9-]*/)?[a-z0-9][a-z0-9._-]*", text(value)):
-        raise ValueError("is not an extension's name; write it like iscsi-tools or siderolabs/iscsi-tools")
-    return str(value) if "/" in str(value) else f"siderolabs/{value}"
-
-
-# What the factory's YAML writes without quotes, so that the schematic's id can be computed here.
-_KERNEL_ARG = r"(?!(?i:y|n|yes|no|on|off|true|false|null)$)-?[A-Za-z][A-Za-z0-9_.-]*(=[!#-~]*(?<!:))?"
-_OWN_KERNEL_ARGS = {
-    "talos.platform": "would make Talos ignore the drive that holds its address; remove it",
-    "talos.config": "would replace the machine config; use talos.patches",
-    "talos.hostname": "would rename the node; its name comes from cluster.name and its pool's",
-    "talos.experimental.wipe": "would wipe the node at every boot; remove it",
-    "ip": "would replace the node's address; use its pool's firstAddress",
-}
-
-
-def _kernel_arg(value: Any) -> str:
-    if not re.fullmatch(_KERNEL_ARG, argument := text(value)):
-        raise ValueError("is not one kernel argument; list each by itself, like iommu=pt, with no space or quote")
-    name = argument.partition("=")[0]
-    if name in ("-pti", "-slab_nomerge"):
-        raise ValueError("takes away an argument that Talos requires as it boots; remove it")
-    if problem := _OWN_KERNEL_ARGS.get(name.removeprefix("-")):
-        raise ValueError(problem)
-    return argument
-
-
-def document(value: Any) -> dict[str, Any]:
-    """A mapping, or YAML text that holds one, as people paste it from Talos's or cloud-init's docs."""
-    if isinstance(value, str):
-        try:
-            documents = read_documents(value)
-        except ConfigError:
-            documents = []
-        value = documents[0] if len(documents) == 1 else None
-    if not hasattr(value, "keys"):
-        raise PrivateError("is not one YAML mapping; write its keys here, not a file's name or several documents")
-    return dict(plain(value))
-
-
-def _patch(value: Any) -> dict[str, Any]:
-    patch = document(value)
-    if "op" in patch and "path" in patch:
-        raise PrivateError("is a JSON patch, which Talos refuses here; write a merge patch, like {machine: {...}}")
-    if "kind" not in patch and not patch.keys() <= {"machine", "cluster", "debug", "version", "persist"}:
-        raise PrivateError("is not a Talos patch; start it with `machine:` or `cluster:`, or give it a `kind:`")
-    return patch
 
 
 def _sha256(value: Any) -> str:
@@ -115,9 +64,6 @@ def _pci_address(value: Any) -> str:
     return f"{found[1] or '0000:'}{found[2]}"
 
 
-Extension = Annotated[str, Kind("name", _extension)]
-KernelArg = Annotated[str, Kind("argument", _kernel_arg)]
-Patch = Annotated[dict[str, Any], Kind("mapping", _patch, type=["object", "string"])]
 LabelKey = Annotated[
     str,
     matching(
@@ -127,9 +73,6 @@ LabelKey = Annotated[
     ),
 ]
 LabelValue = Annotated[str, Kind("text", _label_value, type=SCALAR_TYPES)]
-Storage = Annotated[
-    str, matching("name", r"[A-Za-z][A-Za-z0-9._-]*", "is not a storage's name; write it like local-zfs")
-]
 DiskName = Annotated[str, short_name(20, "cannot be a disk's serial number")]
 
 
@@ -146,18 +89,6 @@ class ImageConfig(Section):
     )
 
     indivisible = True  # one image's checksum must not meet another's URL
-
-
-class TalosConfig(Section):
-    extensions: Annotated[Many[Extension], AfterValidator(Additive)] = Field(
-        (), description="Image Factory system extensions, such as `iscsi-tools`."
-    )
-    kernel_args: Annotated[Many[KernelArg], AfterValidator(Additive)] = Field(
-        (), description="More kernel arguments, such as `iommu=pt`, in order. `-NAME` removes one of Talos's own."
-    )
-    patches: Annotated[Many[Patch], AfterValidator(Additive)] = Field(
-        (), description="Merge patches for the machine config, applied in order."
-    )
 
 
 class BandwidthConfig(Section):
@@ -243,6 +174,13 @@ class Profile(Section):
     disks: dict[DiskName, DiskConfig] = Field({}, description="Data disks, by a name of up to 20 characters.")
     devices: Many[DeviceConfig] = Field((), description="PCI devices to pass through, such as GPUs.")
     nics: Many[NicConfig] = Field((), description="More network cards.")
+    vm: VmConfig | None = Field(None, description="On Proxmox: VM settings, over those of `proxmox.vm`.")
+    cloud_init: CloudConfig = Field(
+        {}, description="More cloud-config for the nodes, such as `packages` and `timezone`. Not for Talos."
+    )
+    kubeadm: KubeadmConfig | None = Field(
+        None, description="With kubeadm. Its patches are added to those of the levels above."
+    )
     talos: TalosConfig | None = Field(None, description="Its lists are added to those of the levels above.")
 
 

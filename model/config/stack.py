@@ -8,9 +8,12 @@ from typing import Any
 from pydantic import Field, ValidationError
 
 from kubewright.model.config.addons import AddonsConfig
-from kubewright.model.config.cluster import ClusterConfig, NetworkConfig, RolloutConfig
-from kubewright.model.config.machines import DockerConfig, LibvirtConfig, Pools, ProxmoxConfig
+from kubewright.model.config.cluster import ClusterConfig, RolloutConfig
+from kubewright.model.config.libvirt import LibvirtConfig
+from kubewright.model.config.network import NetworkConfig
+from kubewright.model.config.pools import Pools
 from kubewright.model.config.problems import explain, show
+from kubewright.model.config.proxmox import ProxmoxConfig
 from kubewright.model.config.section import SALVAGE, Section
 from kubewright.model.config.settings import Profile
 from kubewright.model.config.values import nearest
@@ -25,6 +28,10 @@ SECRETS = {
 SECRET_KEYS = tuple(f"{NAMESPACE}:{name}" for name in SECRETS)  # none of them reaches the Plan
 # `kubernetes:cluster`, for one, is a provider's own setting.
 _PROVIDERS = {"pulumi", "kubernetes", "proxmoxve", "libvirt", "docker", "tls", "command"}
+
+
+class DockerConfig(Section):
+    pass
 
 
 class StackConfig(Section):

@@ -29,13 +29,21 @@ class PrivateError(ValueError):
 class Kind:
     """Gives a field its reader, and the name and JSON Schema under which the reference and editors show it."""
 
-    def __init__(self, title: str, read: Callable[[Any], Any], *, may_be_sealed: bool = False, **schema: Any) -> None:
-        self.read, self.may_be_sealed = read, may_be_sealed
+    def __init__(
+        self,
+        title: str,
+        read: Callable[[Any], Any],
+        *,
+        may_be_sealed: bool = False,
+        verbatim: bool = False,
+        **schema: Any,
+    ) -> None:
+        self.read, self.may_be_sealed, self.verbatim = read, may_be_sealed, verbatim
         self.schema = {"title": title, "type": "string"} | schema
 
     def __call__(self, value: Any) -> Any:
         if not isinstance(value, Sealed):
-            return self.read(value.strip() if isinstance(value, str) else value)
+            return self.read(value.strip() if isinstance(value, str) and not self.verbatim else value)
         if self.may_be_sealed:
             return value
         raise SealedError
@@ -236,6 +244,8 @@ def plain(value: Any) -> Any:
 
 
 DNS_LABEL = r"[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?"
+LABEL_WORD = r"[A-Za-z0-9](?:[A-Za-z0-9._-]{0,61}[A-Za-z0-9])?"
+TAG = r"[A-Za-z0-9_][A-Za-z0-9_+.-]*"
 SCALAR_TYPES = ["string", "boolean", "integer"]
 
 Text = Annotated[str, Kind("text", text, may_be_sealed=True)]
@@ -249,3 +259,6 @@ Duration = Annotated[int, Kind("duration", _duration, type=["string", "integer"]
 Version = Annotated[str, Kind("version", _version, pattern=f"^{_VERSION}$")]
 ChartVersion = Annotated[str, Kind("version", _chart_version)]
 Data = Annotated[dict[str, Any], Kind("mapping", _data, type="object")]
+Storage = Annotated[
+    str, matching("name", r"[A-Za-z][A-Za-z0-9._-]*", "is not a storage's name; write it like local-zfs")
+]

@@ -9,7 +9,7 @@ from kubewright.model.config.addons import ChartConfig, CiliumConfig
 from kubewright.model.config.problems import pick, show
 from kubewright.model.config.values import Sealed
 from kubewright.model.plan import Addons, Chart, Cilium, Csi, Queue, StorageClass, Volcano
-from kubewright.model.planner import cluster
+from kubewright.model.planner import proxmox
 from kubewright.model.planner.draft import Draft, attempt
 
 
@@ -137,7 +137,7 @@ def build(draft: Draft) -> Addons:
             for name, each in sorted(given.csi.storage_classes.items())
         }
         found["csi"] = Csi(
-            **_chart(draft, "proxmox-csi", given.csi), region=cluster.region(draft), storage_classes=classes
+            **_chart(draft, "proxmox-csi", given.csi), region=proxmox.region(draft), storage_classes=classes
         )
     if given.metrics_server:
         found["metrics_server"] = Chart(**_chart(draft, "metrics-server", given.metrics_server))

@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterator
 from pathlib import PurePosixPath
 from urllib.parse import urlsplit
 
-from kubewright.model.config.cluster import MAX_NODES
+from kubewright.model.config.pools import MAX_NODES
 from kubewright.model.config.problems import key_of, show
 from kubewright.model.config.section import Section
 from kubewright.model.config.settings import ImageConfig, Profile
 from kubewright.model.config.values import DNS_LABEL
-from kubewright.model.plan import Image, Libvirt, Proxmox
+from kubewright.model.plan import Image
 from kubewright.model.planner.draft import Draft, attempt
 from kubewright.model.specs import BACKENDS, DISTRIBUTIONS, BackendSpec, Spec
 from kubewright.model.versions import TALOS_KUBERNETES, dotted, minor
@@ -72,8 +72,6 @@ def _backend(draft: Draft) -> Iterator[str]:
 def _hosts(draft: Draft) -> Iterator[str]:
     if draft.backend.takes("hosts") and not draft.hosts:
         yield f"{draft.backend.name}.hosts: is empty; list at least one host"
-    if (proxmox := draft.config.proxmox) and proxmox.insecure and proxmox.ca_file:
-        yield "proxmox.insecure: true would leave caFile unused; remove one of the two"
 
 
 def _talos(draft: Draft) -> Iterator[str]:
@@ -157,21 +155,3 @@ def image(given: ImageConfig) -> Image:
     stem = given.sha256 or hashlib.sha256(str(given.url or given.path).encode()).hexdigest()
     name = f"kubewright-{stem[:16]}.{'raw' if '.raw' in PurePosixPath(_source(given)).suffixes else 'qcow2'}"
     return Image(name=name, url=given.url, path=given.path, sha256=given.sha256, preinstalled=given.preinstalled)
-
-
-def proxmox(draft: Draft) -> Proxmox | None:
-    if not (given := draft.config.proxmox):
-        return None
-    alike = {name: value for name, value in (*given, *given.vm) if name in Proxmox.model_fields}
-    tags = sorted({tag.lower() for tag in given.vm.tags})  # as Proxmox returns them
-    return Proxmox(**alike | {"tags": tags})
-
-
-def libvirt(draft: Draft) -> Libvirt | None:
-    if not (given := draft.config.libvirt):
-        return None
-    return Libvirt(hosts=dict(sorted(given.hosts.items())), pool=given.pool, virtualization=given.virtualization)
-
-
-def region(draft: Draft) -> str:
-    return (draft.config.proxmox and draft.config.proxmox.region) or draft.name

@@ -7,7 +7,7 @@ from functools import cached_property
 from ipaddress import IPv6Address
 from typing import Any, TypeVar, TypeVarTuple
 
-from kubewright.model.config.machines import PoolConfig
+from kubewright.model.config.pools import PoolConfig
 from kubewright.model.config.problems import show
 from kubewright.model.config.section import BAD, Unreadable
 from kubewright.model.config.stack import StackConfig

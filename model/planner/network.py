@@ -236,4 +236,5 @@ def build(draft: Draft) -> Network:
         mtu=given.mtu,
         dns=tuple(dict.fromkeys(map(str, given.dns or [given.gateway]))),
         domain=given.domain,
+        reserved=tuple(span.text for span in given.reserved),
     )

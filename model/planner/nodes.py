@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from kubewright.model import talos_images
-from kubewright.model.config.machines import NodeConfig, PoolConfig
+from kubewright.model.config.pools import NodeConfig, PoolConfig
 from kubewright.model.plan import CONTROL_PLANE_TAINT, Bandwidth, Nic, Node, Plan, Taint
-from kubewright.model.planner import cluster
+from kubewright.model.planner import cluster, kubeadm, proxmox
 from kubewright.model.planner.cascade import Group
 from kubewright.model.planner.draft import Draft
 
@@ -42,7 +42,7 @@ def _pool(draft: Draft, pool_name: str, before: dict[str, Node], reserved: bool)
     settings = {number: (group, alike) for group, alike in groups for number in group.numbers}
     names = {number: draft.node_name(pool_name, number) for number in sorted(settings)}
     hosts = _place(draft, pool, names, before)
-    first6, plain, region = draft.first_address6(pool), NodeConfig(), cluster.region(draft)
+    first6, plain, region = draft.first_address6(pool), NodeConfig(), proxmox.region(draft)
     in_cluster = draft.backend.topology and draft.distribution.kubernetes
     for number, name in names.items():
         (group, alike), own, host, step = settings[number], pool.nodes.get(name, plain), hosts.get(name), number - 1
@@ -93,6 +93,9 @@ def _alike(draft: Draft, group: Group, reserved: bool) -> dict[str, Any]:
         "kubernetes_version": given.kubernetes_version if draft.distribution.kubernetes else None,
         "image": cluster.image(settings.image) if settings.image else image,
         "talos": talos,
+        "vm": proxmox.vm(draft, settings.vm),
+        "cloud_init": None if settings.cloud_init == given.cloud_init else settings.cloud_init,
+        "kubeadm": kubeadm.build(settings.kubeadm),
     }
 
 

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from kubewright.model.config.machines import MAX_VM_ID, PoolConfig
+from kubewright.model.config.pools import MAX_VM_ID, PoolConfig
 from kubewright.model.config.problems import pick, show
 from kubewright.model.config.settings import Profile, Settings
 from kubewright.model.planner.cascade import Group, read

@@ -79,6 +79,16 @@ class Hypervisor(ABC):
         An obstacle that passes by itself, such as a backup's lock, is waited out.
         """
 
+    def misplaced(self, node: Node) -> list[str]:
+        """Why the machine has to migrate, on back ends where it can."""
+        return []
+
+    def require_movable(self, node: Node) -> None:  # noqa: B027
+        """Raise if something ties a misplaced machine down. Asked before the drain."""
+
+    def migrate(self, node: Node) -> None:  # noqa: B027
+        """Move a misplaced machine with its data, live where that can be done, and leave it powered on."""
+
     def supply(self, node: Node) -> None:  # noqa: B027
         """Hand the machine its Kubernetes version's files, on back ends whose machines cannot download them."""
 

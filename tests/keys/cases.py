@@ -1,5 +1,8 @@
 """An edit for each key. A node setting's is made at every level of the cascade."""
 
+from importlib import import_module
+from pathlib import Path
+
 from tests.keys import declared, steering
 from tests.keys.walk import NODE, Case
 from tests.model.samples import SSH_KEY
@@ -155,3 +158,6 @@ CASES = {
     "csiToken": Case("csi@pve!csi=11111111-1111-1111-1111-111111111111", CSI, steers=declared.csi_token),
     "identity": Case(_authorities, fixed=True),
 }
+
+for _subject in sorted(Path(__file__).parent.glob("cases_*.py")):
+    CASES |= import_module(f"tests.keys.{_subject.stem}").CASES

@@ -1,0 +1,58 @@
+"""The section `network`."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from kubewright.model.config import addresses as net
+from kubewright.model.config.section import Section
+from kubewright.model.config.values import Many, choice, whole
+
+
+class NodeMask(Section):
+    ipv4: Annotated[int, whole(8, 30)] = Field(24, description="Prefix length of each node's IPv4 pod range.")
+    ipv6: Annotated[int, whole(8, 126)] = Field(64, description="Prefix length of each node's IPv6 pod range.")
+
+
+class NetworkConfig(Section):
+    subnet: net.Cidr4 = Field(description="The nodes' IPv4 network, such as 192.0.2.0/24.")
+    gateway: net.Address4 = Field(description="The router's address in `subnet`.")
+    vip: net.Address4 | None = Field(
+        None,
+        description="A free address in `subnet` that floats between the control planes. Several of them need this "
+        "or `cluster.endpoint`. It cannot be added later.",
+    )
+    subnet6: net.Cidr6 | None = Field(None, description="The nodes' IPv6 network. Turns on dual stack.")
+    gateway6: net.Address6 | None = Field(
+        None,
+        description="The IPv6 router, in `subnet6` or link-local. Default: none on a bridge, else the first address.",
+    )
+    cni: Annotated[Literal["cilium", "bridge", "flannel", "none"], choice("cilium", "bridge", "flannel", "none")] = (
+        Field(
+            "cilium",
+            description="The pod network. `bridge` is for kubeadm and needs no image, `flannel` is for Talos, "
+            "and `none` leaves it to you.",
+        )
+    )
+    pods: Many[net.Cidr] = Field(
+        (),
+        description="Pod ranges, one per family; the first is primary. Default: 10.244.0.0/16, and with `subnet6` "
+        "a private IPv6 range derived from the cluster's name.",
+    )
+    services: Many[net.Cidr] = Field(
+        (), description="Service ranges, in the order of `pods`. Default: 10.96.0.0/16, and IPv6 as for pods."
+    )
+    node_mask: NodeMask = Field(default_factory=NodeMask, description="How the pod ranges are split between nodes.")
+    reserved: Many[net.Range] = Field(
+        (), description="A DHCP range or others' addresses. No node, VIP or load balancer may lie in it."
+    )
+    load_balancers: Many[net.Range] = Field(
+        (), description="Free addresses in the nodes' networks that Cilium gives to LoadBalancer Services."
+    )
+    bridge: net.Bridge | None = Field(
+        None, description="The hosts' bridge. Default: `vmbr0` on Proxmox, a NAT network of our own on libvirt."
+    )
+    vlan: net.Vlan | None = Field(None, description="The VLAN tag on that bridge.")
+    mtu: net.Mtu | None = Field(None, description="The MTU of each node's first card.")
+    dns: Many[net.Address] = Field((), description="Name servers. Default: the gateway.")
+    domain: net.Domain | None = Field(None, description="The nodes' DNS search domain.")

@@ -1,0 +1,75 @@
+"""The section `pools`."""
+
+import re
+from typing import Annotated, Any
+
+from pydantic import Field, ValidationError, ValidationInfo, ValidatorFunctionWrapHandler, WrapValidator
+
+from kubewright.model.config import addresses as net
+from kubewright.model.config.problems import show
+from kubewright.model.config.settings import Settings
+from kubewright.model.config.values import (
+    Flag,
+    Kind,
+    Many,
+    Name,
+    choice,
+    whole,
+)
+from kubewright.model.plan import Role
+
+MAX_NODES = 1000
+MAX_VM_ID = 999_999_999
+
+
+def _node_name(value: Any) -> str:
+    if not isinstance(value, str) or not re.fullmatch(r"[a-z0-9-]+-[1-9][0-9]*", value):
+        raise ValueError("is not a node's name; list each node in full, like lab-work-2")
+    return value
+
+
+NodeName = Annotated[str, Kind("node", _node_name)]
+
+
+class NodeConfig(Settings):
+    absent: Flag = Field(False, description="Removes this node. The others keep their names and addresses.")
+    generation: Annotated[int, whole(0, 1_000_000)] = Field(1, description="Raise it to rebuild this node.")
+    host: net.HostName | None = Field(None, description="Pins this node to a host.")
+    mac: net.Mac | None = Field(None, description="Its first card's MAC address. Default: derived from its name.")
+
+
+_ROLES = {"controlplane": "control-plane", "control": "control-plane", "master": "control-plane", "workers": "worker"}
+
+
+class PoolConfig(Settings):
+    role: Annotated[Role, choice("control-plane", "worker", also=_ROLES)] = Field(
+        description="Either control-plane or worker."
+    )
+    count: Annotated[int, whole(0, MAX_NODES)] = Field(
+        description="How many nodes. They are named `<cluster>-<pool>-<n>`, from 1; lowering it removes the last."
+    )
+    first_address: net.Address4 = Field(description="The first node's address. The others follow it.")
+    first_address6: net.Address6 | None = Field(
+        None, description="The same for IPv6. Default: as far into `subnet6` as `firstAddress` is into `subnet`."
+    )
+    hosts: Many[net.HostName] = Field(
+        (), description="The hosts for this pool. Default: all. A node stays on its host while that is listed."
+    )
+    first_vm_id: Annotated[int, whole(100, MAX_VM_ID)] | None = Field(
+        None,
+        description="On Proxmox: the first node's VM id. Default: derived from the cluster's name and the address.",
+    )
+    nodes: dict[NodeName, NodeConfig] = Field({}, description="Settings of single nodes, by their full name.")
+
+
+def _despite_a_bad_name(name: Any, handler: ValidatorFunctionWrapHandler, info: ValidationInfo) -> Any:
+    """On the second reading, so that one pool's name does not hide the problems of all of them."""
+    try:
+        return handler(name)
+    except ValidationError:
+        if info.context:
+            return show(name)
+        raise
+
+
+Pools = dict[Annotated[Name, WrapValidator(_despite_a_bad_name)], PoolConfig]

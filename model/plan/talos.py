@@ -1,0 +1,17 @@
+"""A Talos node's system and patches."""
+
+from typing import Annotated, Any
+
+from kubewright.model import edits
+from kubewright.model.effects import Edit
+from kubewright.model.plan.base import Frozen
+
+
+class NodeTalos(Frozen):
+    version: Annotated[str, Edit("upgrade", "cluster.talos.version", "Talos")]
+    extensions: Annotated[tuple[str, ...], Edit("upgrade", "talos.extensions", show=edits.extensions)] = ()
+    kernel_args: Annotated[tuple[str, ...], Edit("upgrade", "talos.kernelArgs", "kernel arguments", edits.CHANGED)] = ()
+    patches: tuple[dict[str, Any], ...] = ()  # in the cascade's order
+    schematic: str  # the canonical YAML
+    schematic_id: str
+    installer: str
