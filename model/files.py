@@ -35,7 +35,11 @@ def _current() -> Folder:
 
 def named(value: object) -> str | None:
     """The path in a text that starts with `@`."""
-    return value.strip()[1:] if isinstance(value, str) and value.lstrip().startswith("@") else None
+    if not isinstance(value, str) or not value.lstrip().startswith("@"):
+        return None
+    if not (path := value.strip()[1:]):
+        raise ValueError("names no file; give a path such as @patches/all.yaml")
+    return path
 
 
 def text(path: str) -> str:

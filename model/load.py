@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from kubewright.model import birth, charts, corrections, machine_rules, misreadings, rules, unused_rules
+from kubewright.model import birth, charts, corrections, machine_rules, misreadings, rules, unused_rules, version_rules
 from kubewright.model.addons.cilium_rules import unannounced
 from kubewright.model.changes import missed
 from kubewright.model.config.problems import SealedProblem
@@ -14,7 +14,7 @@ from kubewright.model.plan import API_PORT, Docker, Origins, Plan, Rollout
 from kubewright.model.planner import addons, cluster, kubeadm, libvirt, network, nodes, pools, proxmox, site
 from kubewright.model.planner.draft import Draft
 from kubewright.model.quorum import SPREAD, quorum_risks
-from kubewright.model.stack_file import TypedConfig, read_stack_file
+from kubewright.model.stack_file import TypedConfig, beside, read_stack_file
 from kubewright.model.words import some
 
 __all__ = ["SealedConfigError", "parse", "read_stack_file", "warnings"]
@@ -30,6 +30,11 @@ def parse(config: Mapping[str, Any], stack: str, previous: Plan | None = None) -
     From `previous`, nodes keep their hosts, held nodes their whole record, and built-in charts their versions.
     Raises ConfigError with every problem.
     """
+    with beside(config):
+        return _as_typed(config, stack, previous)
+
+
+def _as_typed(config: Mapping[str, Any], stack: str, previous: Plan | None) -> Plan:
     found = misreadings.among(config.respelt, config) if isinstance(config, TypedConfig) else []
     try:
         plan = _parse(config, stack, previous)
@@ -112,6 +117,7 @@ def warnings(plan: Plan) -> list[str]:
         found += (f"{key}.sha256: {problem}" for key in sorted(unverified))
     found += [*rules.mistakes(plan), *corrections.pending(plan), *charts.unsupported(plan)]
     found += [*machine_rules.tight(plan), *unannounced(plan), *unused_rules.leftovers(plan)]
+    found += version_rules.unknown(plan)
     if plan.rollout.hold:
         found.append(f"rollout.hold: no change reaches {some(plan.rollout.hold)}; release them when you are done")
     if standing := [node.name for node in plan.nodes if node.name in plan.rollout.allow_data_loss]:

@@ -11,6 +11,7 @@ from kubewright.model.config.values import Sealed
 from kubewright.model.identity import Authority, Identity
 from kubewright.model.load import parse
 from kubewright.model.plan import Node, Plan
+from kubewright.model.stack_file import beside
 
 PLACEHOLDER = "PLACEHOLDER0"  # valid base64, as Talos wants of a key
 _NONE = Authority(certificate=PLACEHOLDER, key=PLACEHOLDER)
@@ -23,7 +24,8 @@ def public_plan(config: Mapping[str, Any], stack: str, previous: Plan | None = N
     for key, section in opened.items():
         if key.endswith("rollout") and isinstance(section, dict):
             section.pop("hold", None)
-    text = parse(opened, stack, previous).model_dump_json()
+    with beside(config):
+        text = parse(opened, stack, previous).model_dump_json()
     return Plan.model_validate_json(re.sub(r"\[secret [0-9a-f]{8}\]", PLACEHOLDER, text))
 
 

@@ -131,7 +131,11 @@ _ALL: tuple[Spec, ...] = (
             "sshKeys": "Talos has no SSH; remove the keys and use talosctl",
             "cloudInit": "Talos does not run cloud-init; use cluster.talos.patches",
         },
-        effects={"disk": "restart", "disks.NAME.size": "restart"},  # it grows a file system only at boot
+        effects={
+            **dict.fromkeys(("disk", "disks.NAME.size"), "restart"),  # it grows a file system only at boot
+            # containerd reads both only as it starts
+            **dict.fromkeys(("cluster.trustedCAs", "cluster.registryCredentials"), "restart"),
+        },
         authorities=("kubernetes", "etcd", "front_proxy", "talos"),
         sizes=(
             Size("cpu", "control-plane", 1, 2),

@@ -8,7 +8,7 @@ import hashlib
 import json
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from datetime import datetime
 from decimal import Decimal
 from typing import Any, NamedTuple
@@ -17,6 +17,7 @@ import yaml
 
 from kubewright.model.config.values import Sealed, nearest
 from kubewright.model.errors import ConfigError
+from kubewright.model.files import Folder, reading
 
 MAX_CHARACTERS = 4_000_000
 MAX_VALUES = 200_000
@@ -47,14 +48,19 @@ class Respelt(NamedTuple):
 
 
 class TypedConfig(dict[str, Any]):
-    """A stack's config, with what its file's text has otherwise."""
+    """A stack's config, with what its file's text has otherwise, and the folder of the files that it names."""
 
-    def __init__(self, config: Mapping[str, Any], respelt: list[Respelt]) -> None:
+    def __init__(self, config: Mapping[str, Any], respelt: list[Respelt], folder: Folder | None = None) -> None:
         super().__init__(config)
-        self.respelt = respelt
+        self.respelt, self.folder = respelt, folder
 
 
-def read_stack_file(text: str, project: str = "kubewright") -> dict[str, Any]:
+def beside(config: Mapping[str, Any]) -> AbstractContextManager[None]:
+    """While this lasts, the files that the config names can be read."""
+    return reading(config.folder if isinstance(config, TypedConfig) else None)
+
+
+def read_stack_file(text: str, project: str = "kubewright", may_be_empty: bool = False) -> dict[str, Any]:
     """The file's `config`, by full key. Keys without a namespace belong to `project`; secrets come back Sealed."""
     documents = _documents(text, _FileReader)
     if len(documents) > 1:
@@ -65,6 +71,8 @@ def read_stack_file(text: str, project: str = "kubewright") -> dict[str, Any]:
         for key in top
         if key not in _FILE_KEYS and (":" in key or key in ("cluster", "network", "pools", "addons", "rollout"))
     ]
+    if may_be_empty and top.keys() <= set(_FILE_KEYS) and top.get("config") is None:
+        return {}
     if not isinstance(top.get("config"), dict):
         slip = next((key for key in top if key != "config" and nearest(key, ["config"])), None)
         fix = f"rename {_quoted(slip)}" if slip else "a stack file has `config:`, with `kubewright:cluster:` under it"

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from kubewright.model.plan import Node, Plan
-from kubewright.model.versions import dotted, minor, order
+from kubewright.model.versions import NEWEST_KUBERNETES, TALOS_KUBERNETES, dotted, minor, order
 from kubewright.model.words import some
 
 _Pairs = list[tuple[Node, Node]]
@@ -12,6 +12,20 @@ _Pairs = list[tuple[Node, Node]]
 
 def refusals(new: Plan, kept: _Pairs) -> list[str]:
     return [*(list(_versions(kept)) or _behind_the_held(new)), *_skew(new)]
+
+
+def unknown(plan: Plan) -> Iterator[str]:
+    """Warnings for releases that came after this one of ours."""
+    talos = max((node.talos.version for node in plan.nodes if node.talos), key=order, default=None)
+    for key, version, newest in (
+        ("cluster.talos.version", talos, max(TALOS_KUBERNETES)),
+        ("cluster.kubernetesVersion", plan.kubernetes_version, NEWEST_KUBERNETES),
+    ):
+        if version and minor(version) > newest:
+            yield (
+                f"{key}: {version} is newer than this Kubewright knows ({dotted(newest)}); "
+                "read its release notes, and try it on a spare cluster first"
+            )
 
 
 def _versions(kept: _Pairs) -> Iterator[str]:
@@ -23,8 +37,8 @@ def _versions(kept: _Pairs) -> Iterator[str]:
             found["cluster.talos.version", was.talos.version, node.talos.version].append(node.name)
     for (key, before, after), names in found.items():
         following = (minor(before)[0], minor(before)[1] + 1)
-        if order(after) < order(before):
-            yield f"{key}: {after} would downgrade {some(names)} from {before}; keep {before} or a later version"
+        if minor(after) < minor(before):
+            yield f"{key}: {after} would downgrade {some(names)} from {before}{_no_way_back(before)}"
         elif minor(after) > following:
             step = dotted(following)
             yield f"{key}: {after} skips a minor version from {before} on {some(names)}; go to {step} first"
@@ -33,8 +47,15 @@ def _versions(kept: _Pairs) -> Iterator[str]:
 def _behind_the_held(new: Plan) -> Iterator[str]:
     wanted = new.kubernetes_version or "0.0.0"
     newest = max((node.kubernetes_version or wanted for node in new.nodes), key=order)
-    if order(wanted) < order(newest):
-        yield f"cluster.kubernetesVersion: {wanted} would downgrade the cluster; keep {newest} or a later version"
+    if minor(wanted) < minor(newest):
+        yield f"cluster.kubernetesVersion: {wanted} would downgrade the cluster{_no_way_back(newest)}"
+
+
+def _no_way_back(running: str) -> str:
+    return (
+        ", and an earlier minor version may not read what a later one stored; "
+        f"use any {dotted(minor(running))} release, or restore a backup from before the upgrade"
+    )
 
 
 def _skew(new: Plan) -> Iterator[str]:

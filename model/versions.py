@@ -11,6 +11,7 @@ TALOS_KUBERNETES: dict[Minor, tuple[Minor, Minor]] = {
     (1, 13): ((1, 31), (1, 36)),
     (1, 14): ((1, 32), (1, 37)),
 }
+NEWEST_KUBERNETES = max(newest for _, newest in TALOS_KUBERNETES.values())
 
 
 def minor(version: str) -> Minor:

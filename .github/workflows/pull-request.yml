@@ -1,8 +1,7 @@
-# Validates the stack files of a pull request, and says what merging it would do to each node.
+# Validates the stacks that a pull request touches, and says what merging it would do to each node.
 name: Cluster changes
 on:
-  pull_request:
-    paths: ["Pulumi.*.yaml"]
+  pull_request: # on any path, because a stack may name any file
 permissions:
   contents: read
 concurrency:
@@ -15,6 +14,8 @@ jobs:
     permissions:
       contents: read
       pull-requests: write
+    outputs:
+      touched: ${{ steps.compare.outputs.touched }}
     steps:
       - uses: actions/checkout@v5
         with:
@@ -28,17 +29,22 @@ jobs:
           [[ -x $venv/bin/kubewright ]] || "$venv/bin/pip" install --quiet .
           echo "$venv/bin" >>"$GITHUB_PATH"
       - name: Validate and compare
+        id: compare
         run: |
           shopt -s nullglob
           failed=0
-          mkdir "$RUNNER_TEMP/base"
+          git worktree add --quiet --detach "$RUNNER_TEMP/base" HEAD^
+          base="$RUNNER_TEMP/base/$(git rev-parse --show-prefix)"
           for file in Pulumi.*.yaml; do
-            git diff --quiet HEAD^ -- "$file" && continue
+            kubewright files "./$file" >"$RUNNER_TEMP/named"
+            mapfile -t named <"$RUNNER_TEMP/named"
+            git --literal-pathspecs diff --quiet HEAD^ -- "${named[@]}" && continue
+            echo "touched=true" >>"$GITHUB_OUTPUT"
             [[ $file =~ ^[A-Za-z0-9_.-]+$ ]] || { failed=1; echo "A stack file has a name that Pulumi refuses."; continue; }
             printf "### \`%s\`\n\n" "$file"
             from=()
-            if git show "HEAD^:./$file" >"$RUNNER_TEMP/base/$file" 2>/dev/null; then from=(--from "$RUNNER_TEMP/base/$file"); fi
-            if grep -qs patches "$file"; then # talosctl checks them
+            if [[ -e $base$file ]]; then from=(--from "$base$file"); fi
+            if grep -qs patches "$file" Pulumi.yaml; then # talosctl checks them
               stack=${file#Pulumi.}
               kubewright setup --stack "${stack%.yaml}" --checks >&2 || failed=1
               eval "$(kubewright setup --env)"
@@ -61,7 +67,7 @@ jobs:
 
   preview: # against the stack's real state
     needs: consequences
-    if: ${{ vars.KUBEWRIGHT_STACK != '' && github.event.pull_request.head.repo.full_name == github.repository }}
+    if: ${{ needs.consequences.outputs.touched && vars.KUBEWRIGHT_STACK != '' && github.event.pull_request.head.repo.full_name == github.repository }}
     runs-on: ${{ vars.KUBEWRIGHT_RUNNER || 'ubuntu-latest' }}
     env:
       STACK: ${{ vars.KUBEWRIGHT_STACK }}

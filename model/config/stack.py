@@ -18,6 +18,7 @@ from kubewright.model.config.section import SALVAGE, Section
 from kubewright.model.config.settings import Profile
 from kubewright.model.config.values import nearest
 from kubewright.model.specs import BACKENDS
+from kubewright.model.stack_file import beside
 
 NAMESPACE = "kubewright"
 SECRETS = {
@@ -49,10 +50,11 @@ class StackConfig(Section):
 def read_config(config: Mapping[str, Any]) -> tuple[StackConfig, list[str]]:
     """As much of the config as is sound, and the problems of the rest."""
     sections, problems = own_sections(config)
-    try:
-        return StackConfig.model_validate(sections), problems
-    except ValidationError as error:
-        return StackConfig.model_validate(sections, context=SALVAGE), [*problems, *explain(error, StackConfig)]
+    with beside(config):
+        try:
+            return StackConfig.model_validate(sections), problems
+        except ValidationError as error:
+            return StackConfig.model_validate(sections, context=SALVAGE), [*problems, *explain(error, StackConfig)]
 
 
 def own_sections(config: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:

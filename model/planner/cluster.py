@@ -18,6 +18,10 @@ from kubewright.model.versions import TALOS_KUBERNETES, dotted, minor
 from kubewright.model.words import either
 
 _PACKED = (".xz", ".gz", ".zst", ".bz2")
+_MOVE_IN = (
+    "To move in from an older cluster, build this one beside it, with the old authorities as kubewright:identity if "
+    "its credentials should stay valid, and move the workloads over"
+)
 MAX_NAME = 32  # Cilium's limit for a cluster's name
 
 
@@ -79,18 +83,25 @@ def _talos(draft: Draft) -> Iterator[str]:
         return
     if not (talos := draft.config.cluster.talos):
         yield "cluster.talos.version: is missing; add it, such as 1.12.11"
-    elif minor(talos.version) not in TALOS_KUBERNETES:
-        span = f"{dotted(min(TALOS_KUBERNETES))} to {dotted(max(TALOS_KUBERNETES))}"
-        yield f"cluster.talos.version: {talos.version} is not supported; use Talos {span}"
+    elif minor(talos.version) < (oldest := min(TALOS_KUBERNETES)):
+        yield (
+            f"cluster.talos.version: {talos.version} is not supported, because a node's address, VIP and name are set "
+            f"with config documents that came with Talos {dotted(oldest)}; use {dotted(oldest)} or later. {_MOVE_IN}"
+        )
 
 
 def _kubernetes(draft: Draft) -> Iterator[str]:
     version, spec = draft.config.cluster.kubernetes_version, draft.distribution
     if spec.kubernetes and not version:
         yield "cluster.kubernetesVersion: is missing; add it, such as 1.34.3"
-    elif spec.oldest_kubernetes and version and not spec.oldest_kubernetes <= minor(version) < (2, 0):
+    elif spec.oldest_kubernetes and version and minor(version) < spec.oldest_kubernetes:
         oldest = dotted(spec.oldest_kubernetes)
-        yield f"cluster.kubernetesVersion: {version} is not supported with {spec.title}; use {oldest} or a later 1.x"
+        yield (
+            f"cluster.kubernetesVersion: {version} is not supported with {spec.title}, because upgrades use "
+            f"a phase of `kubeadm upgrade node` that came with {oldest}; use {oldest} or later. {_MOVE_IN}"
+        )
+    elif spec.kubernetes and version and minor(version)[0] != 1:
+        yield f"cluster.kubernetesVersion: {version} is not a release of Kubernetes 1; write it like 1.34.3"
 
 
 def _talos_pair(draft: Draft) -> Iterator[str]:

@@ -25,8 +25,15 @@ class _Lazy(click.Group):
 
 @click.group(cls=_Lazy, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="kubewright", prog_name="kubewright")
-def _kubewright() -> None:
+@click.pass_context
+def _kubewright(ctx: click.Context) -> None:
     """Check, inspect and look after the clusters that `pulumi up` makes."""
+    # A config that comes from Pulumi, and not from a file, has no folder of its own.
+    if ctx.invoked_subcommand != "step":
+        from kubewright.model.files import reading
+        from kubewright.tools.project_files import ThisProject
+
+        ctx.with_resource(reading(ThisProject()))
 
 
 def main() -> None:

@@ -11,9 +11,11 @@ from kubewright.model.changes import Change, changes, describe, markdown, refusa
 from kubewright.model.errors import ConfigError
 from kubewright.model.load import parse, warnings
 from kubewright.model.report import node_summary, node_table
+from kubewright.model.words import some
 from kubewright.operations.cli import options
 from kubewright.operations.inspection.patches import review
 from kubewright.operations.project.stack_files import blaming, name_for, read_config, stack_name
+from kubewright.tools.project_files import OnDisk
 
 
 @click.command()
@@ -49,9 +51,16 @@ def command(
         past = history(stack, cluster)
         old, established = past.standing, past.established
     elif old_file:
+        earlier = OnDisk(old_file.parent, instead=OnDisk(file.parent))
         with blaming(old_file):
-            old_config = read_config(old_file)
+            old_config = read_config(old_file, earlier)
             old = parse(old_config, name)
+        if earlier.borrowed:
+            click.echo(
+                f"warning: {old_file} has no {some(sorted(earlier.borrowed))} beside it, so edits to that do not show; "
+                "compare with a whole checkout, such as `git worktree add` makes",
+                err=True,
+            )
     with blaming(file):
         new = parse(config, name, old)
     comparing = bool(old_file or stack)

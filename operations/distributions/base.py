@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from enum import Enum
 from pathlib import Path
+from typing import IO
 
 from kubewright.model.labels import is_nodes_own
 from kubewright.model.plan import Node
@@ -46,7 +47,7 @@ class Distribution(ABC):
         """The node's machine config as YAML documents. Without `secrets`, placeholders stand for the identity's."""
         return ""
 
-    def rehearse_restore(self, members: Sequence[Node], snapshot: bytes) -> list[str]:
+    def rehearse_restore(self, members: Sequence[Node], snapshot: IO[bytes]) -> list[str]:
         """Try on a running member what a restore needs of a node, and say how that went. Changes nothing."""
         return []
 
@@ -90,6 +91,9 @@ class Distribution(ABC):
     @abstractmethod
     def upgrade(self, node: Node) -> None:
         """Apply the disruptive differences to a drained node. Returns once the node is back from any reboot."""
+
+    def before_restart(self, node: Node) -> None:  # noqa: B027
+        """Make a drained node fit to boot on the planned machine, which may lack a disk or a card that it has now."""
 
     def ailment(self, node: Node) -> str:
         """Which of a member's own services does not run well with its present configuration, or nothing if all do.

@@ -74,7 +74,15 @@ def test_the_offline_check_reports_an_edit_as_markdown(repository, tmp_path, old
     assert "secrets." not in str(job)
     (script,) = [step["run"] for step in job["steps"] if step.get("name") == "Validate and compare"]
     summary = tmp_path / "summary"
-    done = run(repository, "bash", "-ec", script, RUNNER_TEMP=str(tmp_path), GITHUB_STEP_SUMMARY=str(summary))
+    done = run(
+        repository,
+        "bash",
+        "-ec",
+        script,
+        RUNNER_TEMP=str(tmp_path),
+        GITHUB_STEP_SUMMARY=str(summary),
+        GITHUB_OUTPUT=os.devnull,
+    )
     assert done.returncode == code, done.stderr
     assert summary.read_text().startswith("### `Pulumi.lab.yaml`\n")
     assert expected in summary.read_text()
