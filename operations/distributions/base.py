@@ -114,6 +114,10 @@ class Distribution(ABC):
     def reset(self, node: Node) -> None:
         """Wipe Kubernetes from a node that etcd no longer counts on, so that it probes BLANK, now or soon."""
 
+    def wipe_data(self, node: Node) -> None:
+        """Empty the data disks of a BLANK node, and no other disk. Its next set-up formats and mounts them again."""
+        raise NotImplementedError
+
     def settle(self, members: Sequence[Node]) -> None:  # noqa: B027
         """Bring what spans nodes in line with these reachable members, after some have come, gone or restarted."""
 

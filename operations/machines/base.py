@@ -69,6 +69,10 @@ class Hypervisor(ABC):
     def restart(self, node: Node) -> None:
         """Shut down in good order, apply the disruptive differences, and power on. Does not wait for the guest."""
 
+    def stop(self, node: Node) -> None:
+        """Shut down in good order, unless it is off. Returns once it is."""
+        raise NotImplementedError
+
     @abstractmethod
     def start(self, node: Node) -> None:
         """Power on, unless it runs. What the node's record differs in is corrected first."""
