@@ -1,14 +1,18 @@
 """The Proxmox cluster, and each VM's settings."""
 
 from collections.abc import Iterator
+from typing import Any
 
-from kubewright.model.config.proxmox import VmConfig
+from kubewright.model.config.proxmox import ProxmoxConfig, VmConfig
 from kubewright.model.plan import Proxmox, Vm
+from kubewright.model.plan.proxmox import is_on
 from kubewright.model.planner.draft import Draft, attempt
+from kubewright.model.words import some
 
 
 def problems(draft: Draft) -> Iterator[str]:
     yield from attempt(_trust, draft)
+    yield from attempt(_reachable, draft)
 
 
 def _trust(draft: Draft) -> Iterator[str]:
@@ -16,12 +20,26 @@ def _trust(draft: Draft) -> Iterator[str]:
         yield "proxmox.insecure: true would leave caFile unused; remove one of the two"
 
 
+def _reachable(draft: Draft) -> Iterator[str]:
+    if (given := draft.config.proxmox) and not _endpoints(given):
+        yield (
+            f"proxmox.endpoint: {some(given.endpoint)} is on a host in proxmox.lostHosts; "
+            "list the URLs of the other hosts too"
+        )
+
+
+def _endpoints(given: ProxmoxConfig) -> list[str]:
+    """None on a lost host, and those in maintenance last: the CSI driver takes only the first."""
+    urls = [url for url in dict.fromkeys(given.endpoint) if not is_on(url, given.lost_hosts)]
+    return sorted(urls, key=lambda url: is_on(url, given.maintenance))
+
+
 def build(draft: Draft) -> Proxmox | None:
     if not (given := draft.config.proxmox):
         return None
-    alike = {name: value for name, value in (*given, *given.vm) if name in Proxmox.model_fields}
-    tags = sorted({tag.lower() for tag in given.vm.tags})  # as Proxmox returns them
-    return Proxmox(**alike | {"tags": tags})
+    first, *more = _endpoints(given)
+    alike = {name: value for name, value in given if name in Proxmox.model_fields}
+    return Proxmox(**alike | dict(_vm(given.vm)) | {"endpoint": first, "more_endpoints": more})
 
 
 def vm(draft: Draft, own: VmConfig | None) -> Vm | None:
@@ -29,12 +47,16 @@ def vm(draft: Draft, own: VmConfig | None) -> Vm | None:
     if not (own and draft.config.proxmox):
         return None
     usual = draft.config.proxmox.vm
-    merged = usual.model_copy(update={name: getattr(own, name) for name in own.model_fields_set})
-    return None if _vm(merged) == _vm(usual) else _vm(merged)
+    return None if (merged := _vm(usual, own)) == _vm(usual) else merged
 
 
-def _vm(given: VmConfig) -> Vm:
-    return Vm(**dict(given) | {"tags": sorted({tag.lower() for tag in given.tags})})
+def _vm(*levels: VmConfig) -> Vm:
+    """The last has the last word."""
+    found: dict[str, Any] = {}
+    for level in levels:
+        found |= {name: getattr(level, name) for name in level.model_fields_set - {"disk"}}
+        found |= {f"disk_{name}": getattr(level.disk, name) for name in level.disk.model_fields_set}
+    return Vm(**found | {"tags": sorted({tag.lower() for tag in found.get("tags", ())})})  # as Proxmox returns them
 
 
 def region(draft: Draft) -> str:
