@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from kubewright.model.plan import Action, Frozen
 
-STRONGEST_FIRST: tuple[Action, ...] = ("rebuild", "upgrade", "restart", "update")
+STRONGEST_FIRST: tuple[Action, ...] = ("rebuild", "upgrade", "migrate", "restart", "update")
 
 
 class Change(Frozen):

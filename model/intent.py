@@ -5,6 +5,7 @@ from datetime import date, timedelta
 
 from kubewright.model.changes import Change, changes
 from kubewright.model.cloud_init_edits import with_unfinished
+from kubewright.model.dropped import Dropped, dropped
 from kubewright.model.errors import ConfigError
 from kubewright.model.history import History
 from kubewright.model.plan import Plan
@@ -59,8 +60,8 @@ def decide(plan: Plan, history: History, today: date, supplied_identity: str | N
         rebuilding=rebuilding,
         creating=creating,
         stopped=stopped,
-        disrupting=tuple(c.node for c in consequences if c.node and c.action in ("restart", "upgrade")),
-        dropped_tags=_dropped_tags(plan, history),
+        disrupting=tuple(c.node for c in consequences if c.node and c.action in ("restart", "upgrade", "migrate")),
+        dropped=_dropped(plan, history),
         renew_before=last.renew_before if last and not renewing else today + _FRESH,
         supplied_identity=supplied_identity,
         restoring=restoring,
@@ -75,12 +76,12 @@ def decide(plan: Plan, history: History, today: date, supplied_identity: str | N
     return Intent(run, run.model_dump_json(exclude_none=True), tuple(consequences), tuple(notes), _taken_out(run))
 
 
-def _dropped_tags(plan: Plan, history: History) -> tuple[str, ...]:
-    last = history.intent
-    if not (last and last.plan.proxmox and plan.proxmox):
-        return ()
-    left = last.dropped_tags if not history.finished or last.plan.rollout.hold else ()
-    return tuple(sorted({*last.plan.proxmox.tags, *left} - set(plan.proxmox.tags)))
+def _dropped(plan: Plan, history: History) -> Dropped:
+    if not (last := history.intent):
+        return {}
+    left = {n.name: (*last.dropped.get(n.name, ()), *(f"tag:{it}" for it in last.dropped_tags)) for n in plan.nodes}
+    unsettled = not history.finished or last.plan.rollout.hold
+    return dropped(plan, filter(None, (last.plan, history.standing)), left if unsettled else {})
 
 
 def _taken_out(run: Run) -> tuple[str, ...]:

@@ -22,8 +22,9 @@ class Run(Frozen):
     rebuilding: tuple[Node, ...] = ()  # machines that will be replaced, as they were
     creating: tuple[str, ...] = ()  # planned nodes that have no machine yet, or no longer
     stopped: tuple[str, ...] = ()  # machines that a refresh found powered off
-    disrupting: tuple[str, ...] = ()  # members that will be restarted or upgraded
-    dropped_tags: tuple[str, ...] = ()  # taken out of `vm.tags`, and perhaps still on a VM
+    disrupting: tuple[str, ...] = ()  # members that will be restarted, upgraded or migrated
+    dropped_tags: tuple[str, ...] = ()  # what runs of 0.1.0 have in place of `dropped`
+    dropped: dict[str, tuple[str, ...]] = {}  # by node: what the stack file took back, and its VM may still have
     renew_before: date  # certificates on the nodes that expire before this day are renewed
     supplied_identity: str | None = None  # a digest of the certificates in `kubewright:identity`
     restoring: bool = False  # part of a restore, so etcd must start from a snapshot and never empty

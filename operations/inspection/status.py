@@ -22,7 +22,7 @@ from kubewright.operations.machines.base import Machine
 from kubewright.operations.project.stack_state import last_job
 from kubewright.operations.reporting.progress import redact, together
 from kubewright.operations.steps.labels import label_patch
-from kubewright.operations.steps.live import Live, member_of
+from kubewright.operations.steps.live import Live, in_zone, member_of
 from kubewright.operations.steps.workloads import cni_faults, workloads
 
 T = TypeVar("T")
@@ -49,7 +49,8 @@ class Survey:
     def report(self) -> Json:
         plan = self._plan
         _, _, etcd = together(lambda ask: ask(), [self._ask_hypervisor, self._ask_kubernetes, self._etcd])
-        nodes = sorted(together(self._node, plan.nodes), key=lambda node: node["host"] or "")
+        placed = [in_zone(node, (self._machines or {}).get(node.name)) for node in plan.nodes]
+        nodes = sorted(together(self._node, placed), key=lambda node: node["host"] or "")
         self._problems += [f"{node['name']}: {node['problem']}" for node in nodes if node["problem"]]
         self._drift += [f"{node['name']}: {reason}" for node in nodes for reason in node["drift"]]
         for kind, found in (("machine", self._machines), ("Node", self._registered)):
@@ -159,6 +160,7 @@ class Survey:
     def _differences(self, node: Node, machine: Machine | None, found: Json | None) -> list[str]:
         pending = [self._live.distribution.pending(node), *([self._live.hypervisor.pending(node)] if machine else [])]
         reasons = [reason for each in pending for reason in each.live + each.disruptive]
+        reasons += self._live.hypervisor.misplaced(node) if machine else []
         if found and label_patch(node, found):
             reasons.append("labels or taints")
         return [*reasons, *(["cordoned"] if found and found["spec"].get("unschedulable") else [])]

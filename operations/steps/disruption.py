@@ -11,6 +11,7 @@ from kubewright.operations.steps.gate import await_cni_rolled, require_healthy_o
 from kubewright.operations.steps.join import join_nodes
 from kubewright.operations.steps.live import Live
 from kubewright.operations.steps.membership import forget, hand_over_leadership, is_one_of_two, leave_etcd
+from kubewright.operations.steps.volumes import require_movable
 
 
 def batches(nodes: Sequence[Node], size: int) -> list[list[Node]]:
@@ -34,14 +35,18 @@ def require_spare_member(live: Live, node: Node) -> None:
         )
 
 
-def vacate(live: Live, nodes: Sequence[Node], deleting: bool) -> None:
+def vacate(live: Live, nodes: Sequence[Node], deleting: bool, moving: Sequence[Node] = ()) -> None:
     """Gate and drain one control plane, or one batch of workers. A refusal leaves them in service."""
     first = nodes[0]
-    require_spare_member(live, first)
-    await_cni_rolled(live, nodes)
-    require_healthy_others(live, nodes)
+    if live.has_kubernetes:
+        require_spare_member(live, first)
+        await_cni_rolled(live, nodes)
+        require_healthy_others(live, nodes)
     require_users_gate(live, nodes)
     together(lambda node: live.hypervisor.require_free(node, deleting), nodes)
+    together(lambda node: require_movable(live, node), moving)
+    if not live.has_kubernetes:
+        return
     drain(live, nodes)
     if first.is_control_plane:
         try:

@@ -1,12 +1,12 @@
 """What must hold before a working node is disrupted. Unknown health counts as bad health."""
 
 import os
-import tempfile
 from collections.abc import Collection, Sequence
 
 from kubewright.model.client_configs import kubeconfig
 from kubewright.model.errors import KubewrightError, NodeError
 from kubewright.model.plan import Node
+from kubewright.operations.clients import scratch
 from kubewright.operations.clients.certificates import issue_client
 from kubewright.operations.clients.https import Json
 from kubewright.operations.clients.process import run
@@ -93,11 +93,11 @@ def require_users_gate(live: Live, targets: Sequence[Node]) -> None:
             raise NotYet(f"it exits with {done.returncode}: {' / '.join(said) or 'no output'}")
 
     say(targets[0].name, "running rollout.gate")
-    with tempfile.NamedTemporaryFile("w", prefix="kubewright-", suffix=".kubeconfig") as file:
+    with scratch.folder() as folder:
         if live.has_kubernetes:
             authority = live.job.identity.kubernetes
             client = issue_client(authority, "kubewright-gate", ["system:masters"])
-            file.write(kubeconfig(live.plan, authority.certificate, *client))
-            file.flush()
-            env["KUBECONFIG"] = file.name
+            (file := folder / "kubeconfig").touch(0o600)
+            file.write_text(kubeconfig(live.plan, authority.certificate, *client))
+            env["KUBECONFIG"] = str(file)
         wait(targets[0].name, "rollout.gate", passes, live.limits.health_timeout, interval=2)

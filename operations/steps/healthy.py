@@ -9,7 +9,7 @@ from kubewright.operations.steps.workloads import workloads
 
 
 def healthy(live: Live) -> None:
-    nodes, timeout = live.plan.nodes, live.limits.timeout
+    nodes, timeout = live.placed(live.plan.nodes), live.limits.timeout
     off = live.powered_off()
     if down := [node.name for node in nodes if node.name in off]:
         raise KubewrightError(f"{', '.join(down)} is powered off or gone. {WAYS_FORWARD}.")
@@ -36,7 +36,7 @@ def healthy(live: Live) -> None:
 def _require_current(live: Live, node: Node) -> None:
     """The rollout passes over a node that is down, and it may have come back since."""
     machine, system = live.hypervisor.pending(node), live.distribution.pending(node)
-    if left := machine.live + machine.disruptive + system.disruptive:
+    if left := (*machine.live, *machine.disruptive, *live.hypervisor.misplaced(node), *system.disruptive):
         raise KubewrightError(f"{node.name}: still differs from the Plan ({', '.join(left)}); run `pulumi up` again")
 
 

@@ -94,7 +94,7 @@ def _join(live: Live, node: Node, via: Node) -> None:
 
 
 def join_nodes(live: Live, nodes: Sequence[Node]) -> None:
-    registered, off = live.kube.nodes(), live.powered_off()
+    nodes, registered, off = live.placed(nodes), live.kube.nodes(), live.powered_off()
     via = _healthy_control_plane(live)
 
     def worker(node: Node) -> None:
@@ -115,7 +115,7 @@ def join_nodes(live: Live, nodes: Sequence[Node]) -> None:
 
     groups = [[node for node in nodes if node.is_control_plane], *([n] for n in nodes if not n.is_control_plane)]
     together(lambda g: control_planes(g) if g[0].is_control_plane else worker(g[0]), [g for g in groups if g])
-    together(lambda node: sync_labels(live.kube, node), [n for n in nodes if n.name not in live.limits.hold])
+    together(lambda node: sync_labels(live, node), [n for n in nodes if n.name not in live.limits.hold])
     live.settle()
 
 

@@ -3,9 +3,10 @@
 import json
 
 from kubewright.model.plan import Node
+from kubewright.model.planner.nodes import ZONE
 from kubewright.operations.clients.https import Json, Refused
-from kubewright.operations.clients.kube import Kube
 from kubewright.operations.reporting.progress import say
+from kubewright.operations.steps.live import Live
 
 _OURS = "kubewright.io/managed"  # what the Plan put there, so that a removal leaves everyone else's alone
 _CONTROL_PLANE_TAINT = ["node-role.kubernetes.io/control-plane", "NoSchedule"]  # distributions add it by themselves
@@ -37,8 +38,9 @@ def label_patch(node: Node, found: Json) -> Json | None:
     }
 
 
-def sync_labels(kube: Kube, node: Node) -> None:
-    path = f"/api/v1/nodes/{node.name}"
+def sync_labels(live: Live, node: Node) -> None:
+    """`node` is from `Live.placed`."""
+    kube, path = live.kube, f"/api/v1/nodes/{node.name}"
     while (found := kube.find(path)) and (patch := label_patch(node, found)):
         try:
             kube.patch(path, patch)
@@ -47,4 +49,16 @@ def sync_labels(kube: Kube, node: Node) -> None:
                 raise
         else:
             say(node.name, "labels and taints set")
+            if found["metadata"].get("labels", {}).get(ZONE) not in (None, node.labels.get(ZONE)):
+                _restart_csi(live, node)
             return
+
+
+def _restart_csi(live: Live, node: Node) -> None:
+    """The driver's pod on a node reads the zone when it registers."""
+    if not (csi := live.plan.addons.csi):
+        return
+    pods = f"/api/v1/namespaces/{csi.namespace}/pods"
+    selector = "labelSelector=app.kubernetes.io/instance=proxmox-csi,app.kubernetes.io/component=node"
+    for pod in live.kube.items(f"{pods}?{selector}&fieldSelector=spec.nodeName={node.name}"):
+        live.kube.delete(f"{pods}/{pod['metadata']['name']}")

@@ -5,6 +5,7 @@ from functools import cached_property
 
 from kubewright.model.errors import NodeError
 from kubewright.model.plan import Node
+from kubewright.model.planner.nodes import ZONE
 from kubewright.model.run import Job
 from kubewright.operations.clients.etcd import Etcd, Member
 from kubewright.operations.clients.https import Json
@@ -19,6 +20,13 @@ from kubewright.operations.reporting.progress import NotYet, hide, say, together
 def member_of(node: Node, members: list[Member]) -> Member | None:
     """By address, because a member that never started has no name."""
     return next((member for member in members if member.address in (node.address, node.address6)), None)
+
+
+def in_zone(node: Node, machine: Machine | None) -> Node:
+    """With the zone label of the host that it is on now. It may have yet to migrate, or a person or HA moved it."""
+    if not (node.provider_id and machine and machine.host):
+        return node
+    return node.model_copy(update={"labels": node.labels | {ZONE: machine.host}})
 
 
 class Live:
@@ -70,6 +78,10 @@ class Live:
         """The planned and departing nodes whose machine is off or gone."""
         running = {name for name, machine in self.hypervisor.inventory().items() if machine.running}
         return {node.name for node in (*self.plan.nodes, *self.run.departing)} - running
+
+    def placed(self, nodes: Sequence[Node]) -> list[Node]:
+        machines = self.hypervisor.inventory() if any(node.provider_id for node in nodes) else {}
+        return [in_zone(node, machines.get(node.name)) for node in nodes]
 
     def may_lag(self, node: Node) -> bool:
         """Whether the machine may have been made for another Plan, and this run is to bring it to this one."""

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from kubewright.model.errors import KubewrightError
 from kubewright.model.plan import Node
-from kubewright.operations.clients.https import Json, Refused
+from kubewright.operations.clients.https import Refused
 from kubewright.operations.distributions.base import Presence
 from kubewright.operations.reporting.progress import NotYet, say, together, wait
 from kubewright.operations.steps.live import Live, member_of
@@ -80,19 +80,3 @@ def working_and_dead(live: Live, nodes: Sequence[Node]) -> tuple[list[Node], lis
     # A dead node's etcd member may still run, and its vote may be needed to remove one that does not.
     ailing = live.etcd.ailments([member for node in dead if (member := member_of(node, members))])
     return working, sorted(dead, key=lambda node: member_of(node, members) not in ailing)
-
-
-def local_volumes(live: Live, node: Node) -> list[str]:
-    """The claims whose data lies on this node alone."""
-
-    def pinned(volume: Json) -> bool:
-        terms = volume["spec"].get("nodeAffinity", {}).get("required", {}).get("nodeSelectorTerms", [])
-        rules = [[*term.get("matchExpressions", []), *term.get("matchFields", [])] for term in terms]
-        # Drivers name the node under keys of their own, so any key counts.
-        return bool(rules) and all(
-            any(rule["operator"] == "In" and rule.get("values") == [node.name] for rule in term) for term in rules
-        )
-
-    volumes = live.kube.items("/api/v1/persistentvolumes")
-    claims = [volume["spec"]["claimRef"] for volume in volumes if pinned(volume) and "claimRef" in volume["spec"]]
-    return [f"{claim['namespace']}/{claim['name']}" for claim in claims]

@@ -11,8 +11,10 @@ from kubewright.operations.steps.claim import provide_image
 from kubewright.operations.steps.drain import is_disrupted
 from kubewright.operations.steps.gate import require_healthy_others
 from kubewright.operations.steps.live import Live, member_of
-from kubewright.operations.steps.membership import forget, is_one_of_two, local_volumes, working_and_dead
+from kubewright.operations.steps.membership import forget, is_one_of_two, working_and_dead
 from kubewright.operations.steps.snapshots import keep_snapshot
+from kubewright.operations.steps.volumes import require_consent as _require_consent
+from kubewright.operations.steps.volumes import require_movable
 
 
 def prepare(live: Live) -> None:
@@ -34,7 +36,10 @@ def prepare(live: Live) -> None:
         vanished = [node for node in live.plan.nodes if node.name not in machines]
         if lost := [node.name for node in vanished if node.name not in live.run.creating]:
             raise KubewrightError(f"{', '.join(lost)}: the machine is gone; run `pulumi up --refresh` to make it again")
+        _check_moves(live, restarting)
         _clear_the_dead(live, rebuilding, vanished)
+    elif not live.has_kubernetes:
+        _check_moves(live, restarting)
     _sweep(live, machines)
 
 
@@ -55,6 +60,10 @@ def _check_successor(live: Live, old: Node) -> None:
     live.hypervisor.occupant(node)
     provide_image(live, node)
     live.distribution.check_successor(node, old)
+
+
+def _check_moves(live: Live, nodes: list[Node]) -> None:
+    together(lambda node: require_movable(live, node) if live.hypervisor.misplaced(node) else None, nodes)
 
 
 def _start(live: Live, nodes: list[Node]) -> None:
@@ -141,17 +150,6 @@ def _clear_the_dead(live: Live, rebuilding: list[Node], vanished: list[Node]) ->
         if not is_one_of_two(live, node):  # otherwise it waits for a third member to join
             say(node.name, "is dead or never joined; taking it out with no drain")
             forget(live, node)
-
-
-def _require_consent(live: Live, leaving: list[Node]) -> None:
-    problems = [
-        f"{node.name}: holds the only copy of {', '.join(claims)}; "
-        f"move the data, or add {node.name} to rollout.allowDataLoss"
-        for node in leaving
-        if node.name not in live.limits.allow_data_loss and (claims := local_volumes(live, node))
-    ]
-    if problems:
-        raise KubewrightError("\n".join(problems))
 
 
 def _require_three_for_upgrade(live: Live, going: list[Node], members: int) -> None:

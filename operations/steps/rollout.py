@@ -1,5 +1,6 @@
 """Brings the existing members to the Plan. It asks the nodes what differs, so it also undoes a reverted change."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kubewright.model.plan import Node
@@ -8,10 +9,11 @@ from kubewright.operations.distributions.base import Presence
 from kubewright.operations.reporting.findings import Pending
 from kubewright.operations.reporting.progress import NotYet, say, together, wait
 from kubewright.operations.steps.disruption import batches, vacate
-from kubewright.operations.steps.drain import is_disrupted, note, uncordon
-from kubewright.operations.steps.gate import require_healthy_others, require_users_gate
+from kubewright.operations.steps.drain import await_detached, is_disrupted, note, uncordon
+from kubewright.operations.steps.gate import require_healthy_others
 from kubewright.operations.steps.labels import sync_labels
 from kubewright.operations.steps.live import Live, member_of
+from kubewright.operations.steps.service import await_well, return_to_service
 from kubewright.operations.steps.workloads import cni_faults
 
 
@@ -19,35 +21,47 @@ from kubewright.operations.steps.workloads import cni_faults
 class _Work:
     machine: Pending
     system: Pending
+    moves: tuple[str, ...]
+
+    @property
+    def cycles(self) -> bool:
+        """Whether the machine is to restart. What the system lacks may come only with that, so it waits."""
+        return bool(self.machine.disruptive)
 
     @property
     def disruptive(self) -> tuple[str, ...]:
-        return self.machine.disruptive + self.system.disruptive
+        return self.moves + self.machine.disruptive + self.system.disruptive
 
 
 def rollout(live: Live) -> None:
-    nodes = [node for node in _members(live) if node.name not in live.limits.hold]
-    found = together(lambda node: _Work(live.hypervisor.pending(node), live.distribution.pending(node)), nodes)
-    work = dict(zip((node.name for node in nodes), found, strict=True))
+    roll(live, live.plan.nodes)
+
+
+def roll(live: Live, some: Sequence[Node]) -> None:
+    def differences(node: Node) -> _Work:
+        moves = tuple(live.hypervisor.misplaced(node))
+        return _Work(live.hypervisor.pending(node), live.distribution.pending(node), moves)
+
+    nodes = live.placed([node for node in _members(live, list(some)) if node.name not in live.limits.hold])
+    work = dict(zip((node.name for node in nodes), together(differences, nodes), strict=True))
     # What the hypervisor changes live restarts no service, and without Kubernetes there is none to watch.
-    quiet = [n for n in nodes if not (live.has_kubernetes and work[n.name].system.live)]
+    quiet = [n for n in nodes if not (live.has_kubernetes and work[n.name].system.live) or work[n.name].cycles]
     together(lambda node: _update(live, node, work[node.name]), quiet)
     if not live.has_kubernetes:
         for batch in batches([node for node in nodes if work[node.name].disruptive], live.limits.batch):
-            require_users_gate(live, batch)
-            together(lambda node: live.hypervisor.require_free(node, deleting=False), batch)
+            vacate(live, batch, deleting=False, moving=[node for node in batch if work[node.name].moves])
             together(lambda node: _change(live, node, work[node.name]), batch)
         return
 
     registered = live.kube.nodes()
-    together(lambda node: sync_labels(live.kube, node), nodes)
+    together(lambda node: sync_labels(live, node), nodes)
     due = [node for node in nodes if work[node.name].disruptive or work[node.name].system.live]
     half_done = {name for name, found in registered.items() if is_disrupted(found)}
-    for node in live.plan.nodes:
+    for node in live.placed([node for node in some if node.name in half_done]):
         # What a stopped run left with nothing more to do, or what the user has put on hold since. If a change broke
         # it, this stops that change from reaching the next node.
-        if node.name in half_done and node not in due:
-            _return_to_service(live, node)
+        if node not in due:
+            return_to_service(live, node)
     unwell = _unwell(live, due, registered)
     # A node that is half done or unwell comes first: this may be its cure, and until then the gate stops all others.
     due.sort(key=lambda node: (node.name not in half_done, node.name not in unwell))
@@ -59,18 +73,18 @@ def rollout(live: Live) -> None:
             _roll(live, batch, work, unwell)
 
 
-def _members(live: Live) -> list[Node]:
+def _members(live: Live, nodes: list[Node]) -> list[Node]:
     """Those that can be worked on. The join step looks after the rest, and `healthy` reports the dead.
 
     Not by `run.creating`: under `pulumi up --replace`, a run that made every machine is carried out once more.
     """
-    off, nodes = live.powered_off(), list(live.plan.nodes)
+    off = live.powered_off()
     if not live.has_kubernetes:
         together(live.hypervisor.start, [node for node in nodes if node.name in off])
         together(live.reach, nodes)
         return nodes
     registered, members = live.kube.nodes(), live.etcd_members()
-    if len(registered) <= 1 < len(nodes) and registered.keys() <= set(live.run.creating):
+    if len(registered) <= 1 < len(live.plan.nodes) and registered.keys() <= set(live.run.creating):
         return []  # the founder, made minutes ago
     nodes = [n for n in nodes if n.name in registered and (not n.is_control_plane or member_of(n, members))]
     nodes = [node for node in nodes if node.name not in off]
@@ -94,10 +108,11 @@ def _unwell(live: Live, nodes: list[Node], registered: dict[str, Json]) -> set[s
 
 
 def _update(live: Live, node: Node, work: _Work) -> None:
-    if reasons := work.machine.live + work.system.live:
+    if reasons := work.machine.live + (() if work.cycles else work.system.live):
         say(node.name, f"updating: {', '.join(reasons)}")
         live.hypervisor.update(node)
-        live.distribution.update(node)
+        if not work.cycles:
+            live.distribution.update(node)
 
 
 def _roll(live: Live, batch: list[Node], work: dict[str, _Work], unwell: set[str]) -> None:
@@ -107,76 +122,47 @@ def _roll(live: Live, batch: list[Node], work: dict[str, _Work], unwell: set[str
         note(live, node)
         _update(live, node, work[node.name])
         if not (work[node.name].disruptive and node.name in unwell):  # its cure may be the part that is to come
-            _await_well(live, node)
+            await_well(live, node)
             uncordon(live, node)
 
     def change(node: Node) -> None:
-        _change(live, node, work[node.name])
-        _return_to_service(live, node)
+        return_to_service(live, _change(live, node, work[node.name]))
 
     # Before the drain, since an update would undo `step_aside`.
-    if updating := [node for node in batch if work[node.name].system.live]:
+    if updating := [node for node in batch if work[node.name].system.live and not work[node.name].cycles]:
         if batch[0].is_control_plane and batch[0].name not in unwell:
             require_healthy_others(live, batch, cni=False)  # its API server may restart
         together(update, updating)
     if work[batch[0].name].disruptive:
-        vacate(live, batch, deleting=False)
+        vacate(live, batch, deleting=False, moving=[node for node in batch if work[node.name].moves])
         together(change, batch)
 
 
-def _change(live: Live, node: Node, work: _Work) -> None:
-    if work.machine.disruptive:
-        live.restart(node, work.machine.disruptive)
+def _migrate(live: Live, node: Node, reasons: Sequence[str]) -> Node:
+    if live.has_kubernetes:
+        await_detached(live, node)
+    say(node.name, f"migrating: {', '.join(reasons)}")
+    live.hypervisor.migrate(node)
+    live.reach(node)
+    return live.placed([node])[0]
+
+
+def _change(live: Live, node: Node, work: _Work) -> Node:
+    """Returns the node with the zone that it is in afterwards."""
+    cycle = work.machine.disruptive
+    if cycle:
+        live.distribution.before_restart(node)  # also before a migration, which may have to stop the machine
+    if work.moves:
+        node = _migrate(live, node, work.moves)
+        cycle = live.hypervisor.pending(node).disruptive
+    if cycle:
+        live.restart(node, cycle)
     if work.system.disruptive:
-        if work.machine.disruptive and live.has_kubernetes and node.is_control_plane:
+        if (work.cycles or work.moves) and live.has_kubernetes and node.is_control_plane:
             live.await_serving(node)
         say(node.name, f"changing: {', '.join(work.system.disruptive)}")
         live.hypervisor.supply(node)
         live.distribution.upgrade(node)
         live.reach(node)
     live.distribution.update(node)  # a disk may have grown only with the restart
-
-
-def _return_to_service(live: Live, node: Node) -> None:
-    if node.is_control_plane:
-        live.await_serving(node)
-        live.distribution.step_back(node)
-    live.settle()
-    _await_well(live, node)
-    uncordon(live, node)
-    say(node.name, "back in service")
-
-
-def _await_well(live: Live, node: Node) -> None:
-    live.await_services(node)
-    if node.is_control_plane:
-        live.await_serving(node)
-    _await_heartbeat(live, node)
-    live.await_ready(node)
-    if live.plan.addons.cilium:
-        _await_heartbeat(live, node)  # a kubelet renews its lease before it corrects what it last said of its pods
-        _await_cni(live, node)
-
-
-def _await_cni(live: Live, node: Node) -> None:
-    def up() -> None:
-        if fault := cni_faults(live, [node.name]).get(node.name):
-            raise NotYet(fault)
-
-    live.await_on(node, "its pod network", up)
-
-
-def _await_heartbeat(live: Live, node: Node) -> None:
-    """A Node stays Ready for most of a minute after its kubelet has died, so see the kubelet act first."""
-
-    def renewed() -> object:
-        lease = live.kube.find(f"/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/{node.name}")
-        return lease and lease["spec"].get("renewTime")
-
-    before = wait(node.name, "the Kubernetes API", renewed, live.limits.timeout)
-
-    def beating() -> None:
-        if renewed() == before:
-            raise NotYet("it has not renewed its lease")
-
-    live.await_on(node, "the kubelet", beating)
+    return node

@@ -3,6 +3,7 @@
 import os
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import IO
 
 from kubewright.operations.reporting.progress import NotYet, say, wait
 from kubewright.operations.steps.live import Live
@@ -12,18 +13,22 @@ _FOLDER = Path(".kubewright/snapshots")
 _KEPT = 3
 
 
-def save_snapshot(live: Live, path: Path) -> None:
-    partial = path.with_suffix(".partial")
-
+def write_snapshot(live: Live, file: IO[bytes]) -> None:
     def saved() -> None:
         voters = [member for member in live.etcd.members() if not member.learner]
         ailing = live.etcd.ailments(voters)
         if not (source := next((member for member in voters if member not in ailing), None)):
             raise NotYet("no member is healthy")
-        with open(partial, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-            live.etcd.snapshot(source, file)
+        file.truncate(file.seek(0))  # an earlier try may have broken off
+        live.etcd.snapshot(source, file)
 
     wait("etcd", "a snapshot", saved, live.limits.health_timeout, interval=2)
+
+
+def save_snapshot(live: Live, path: Path) -> None:
+    partial = path.with_suffix(".partial")
+    with open(partial, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        write_snapshot(live, file)
     partial.replace(path)
 
 

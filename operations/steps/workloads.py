@@ -7,6 +7,7 @@ from kubewright.operations.reporting.progress import NotYet
 from kubewright.operations.steps.live import Live
 
 _SYSTEM = {("kube-system", "coredns"), ("kube-system", "kube-proxy")}
+_FLANNEL = ("kube-system", "kube-flannel")  # Talos's own
 
 
 def _release(workload: Json) -> tuple[str, str]:
@@ -17,10 +18,11 @@ def _release(workload: Json) -> tuple[str, str]:
 def workloads(live: Live) -> Iterator[tuple[str, str]]:
     """For each workload of the cluster itself or of an add-on: whose it is, and how it lags, if it does."""
     releases = {(chart.namespace, name) for name, chart in live.plan.addons.releases().items()}
+    system = _SYSTEM | ({_FLANNEL} if live.plan.network.cni == "flannel" else set())
     for kind in ("daemonsets", "deployments", "statefulsets"):
         for workload in live.kube.items(f"/apis/apps/v1/{kind}"):
             metadata, release = workload["metadata"], _release(workload)
-            if release in releases or (metadata["namespace"], metadata["name"]) in _SYSTEM:
+            if release in releases or (metadata["namespace"], metadata["name"]) in system:
                 lag = _lag(kind, workload)
                 owner = release[1] if release in releases else metadata["name"]
                 yield owner, lag and f"{kind[:-1]} {metadata['namespace']}/{metadata['name']} {lag}"
@@ -54,8 +56,16 @@ def _rolling(kind: str, workload: Json) -> str:
     return ""
 
 
+def has_agents(live: Live) -> bool:
+    """Whether the pod network is one whose pods the steps know."""
+    return live.plan.network.cni in ("cilium", "flannel")
+
+
 def _agents(live: Live) -> list[Json]:
     """The CNI's DaemonSets. Also by name, since whoever took over an `installOnly` release may drop Helm's notes."""
+    if live.plan.network.cni == "flannel":
+        found = live.kube.find("/apis/apps/v1/namespaces/{}/daemonsets/{}".format(*_FLANNEL))
+        return [found] if found else []
     if not (cilium := live.plan.addons.cilium):
         return []
     return [
@@ -74,11 +84,13 @@ def require_cni_rolled(live: Live) -> None:
 def cni_faults(live: Live, names: list[str]) -> dict[str, str]:
     """Those of the nodes whose pod network is down, each with the reason.
 
-    Ready does not tell: Cilium leaves its CNI file behind when its agent dies, and the kubelet looks no further.
+    Ready does not tell: an agent that dies leaves its CNI file behind, and the kubelet looks no further.
     """
     agents, cilium = _agents(live), live.plan.addons.cilium
     if cilium and not cilium.install_only and not agents:
         return dict.fromkeys(names, f"Cilium has no DaemonSet in {cilium.namespace}")
+    if live.plan.network.cni == "flannel" and not agents:
+        return dict.fromkeys(names, f"Flannel has no DaemonSet in {_FLANNEL[0]}")
     faults = {}
     for agent in agents:
         metadata, status = agent["metadata"], agent.get("status", {})

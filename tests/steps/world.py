@@ -71,6 +71,8 @@ class Box:
     keys: tuple = ()  # stands for every live setting
     agent: bool = True  # Cilium's
     etcd_only: bool = False  # all but its etcd member is dead
+    host: str | None = None
+    sent_to: str | None = None  # by us; a machine that someone else moved since stays where it is
 
 
 class World:
@@ -158,7 +160,7 @@ class World:
             claim.claim(live, node)
             self.act("create", node.name)
             assert node.name not in self.boxes
-            self.boxes[node.name] = Box(node, node.memory_mib)
+            self.boxes[node.name] = Box(node, node.memory_mib, host=node.host, sent_to=node.host)
             self.act("record", node.name)
         elif not stored.running:
             self.boxes[node.name].running = True
@@ -185,7 +187,8 @@ class Machines(Hypervisor):
         return []
 
     def inventory(self):
-        return {n: Machine(IDENTITY.mark(box.node), box.running, None, n) for n, box in self.world.boxes.items()}
+        boxes = {name: box for name, box in self.world.boxes.items() if box.host not in self.plan.lost_hosts}
+        return {name: Machine(IDENTITY.mark(box.node), box.running, box.host, name) for name, box in boxes.items()}
 
     def occupant(self, node):
         return self.inventory().get(node.name)
@@ -218,6 +221,19 @@ class Machines(Hypervisor):
         self.world.boxes[node.name].running = False
         self.world.boxes[node.name].memory = node.memory_mib
         self.start(node)
+
+    def stop(self, node):
+        self.world.act("stop", node.name)
+        self.world.boxes[node.name].running = False
+
+    def misplaced(self, node):
+        box = self.world.boxes[node.name]
+        return [] if node.host in (box.host, box.sent_to) else [f"host {box.host} -> {node.host}"]
+
+    def migrate(self, node):
+        self.world.act("migrate", node.name)
+        self.world.require_harmless(node.name)
+        self.world.boxes[node.name].host = self.world.boxes[node.name].sent_to = node.host
 
     def start(self, node):
         self.world.act("start", node.name)

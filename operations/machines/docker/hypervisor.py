@@ -107,9 +107,12 @@ class Docker(Hypervisor):
     def restart(self, node: Node) -> None:
         container = self._container(node)["Id"]
         # New limits go on while it is off, so that `pending` never misses a restart that a kill prevented.
-        docker("stop", "-t", "60", container)
+        self.stop(node)
         docker("update", *engine.limits(node.cpu, node.memory_mib), container)
         docker("start", container)
+
+    def stop(self, node: Node) -> None:
+        docker("stop", "-t", "60", self._container(node)["Id"])
 
     def start(self, node: Node) -> None:
         docker("start", self._container(node)["Id"])
