@@ -134,9 +134,9 @@ def test_a_snapshot_is_tried_beside_a_member_and_restored_with_no_etcdutl(kubead
     KUBE.post(maps, {"metadata": {"name": "too-late"}})
 
     before = shell(CONTROL, "pidof etcd")
-    assert "unpacked the snapshot" in kubeadm.rehearse_restore([CONTROL], taken.getvalue())[0]
+    assert "unpacked the snapshot" in kubeadm.rehearse_restore([CONTROL], io.BytesIO(taken.getvalue()))[0]
     with pytest.raises(NodeError, match=r"(?s)trying the restore failed.*sha256"):
-        kubeadm.rehearse_restore([CONTROL], taken.getvalue()[:-32] + bytes(32))
+        kubeadm.rehearse_restore([CONTROL], io.BytesIO(taken.getvalue()[:-32] + bytes(32)))
     assert shell(CONTROL, f"pidof etcd; ls {layout.RESTORE}") == before
     assert KUBE.find(f"{maps}/too-late")
 

@@ -1,6 +1,5 @@
 """The kubeadm distribution: which script runs on which node, and when."""
 
-import io
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -77,13 +76,13 @@ class Kubeadm(Linux):
         script = membership.init(self.plan, node, self._source(node), self.job.identity, found.etcd_tag, restore)
         self._kubeadm(node, "kubeadm init", script)
 
-    def rehearse_restore(self, members: Sequence[Node], snapshot: bytes) -> list[str]:
+    def rehearse_restore(self, members: Sequence[Node], snapshot: IO[bytes]) -> list[str]:
         """Unpack the snapshot on a control plane as `bootstrap` would, and throw the result away."""
         wanted = minor(self.plan.kubernetes_version or "")
         for node in members:
             fits = node.is_control_plane and minor(node.kubernetes_version or "") == wanted
             if fits and self.probe(node) is Presence.MEMBER:
-                image = self._stage(node, self._inspect(node), io.BytesIO(snapshot))
+                image = self._stage(node, self._inspect(node), snapshot)
                 self.work(node, "trying the restore", restoring.rehearse(self.plan, node, image))
                 return [f"{node.name} unpacked the snapshot in a scratch folder."]
         return ["warning: the snapshot is whole, but no control plane of its Kubernetes version answers to try it on"]
