@@ -9,6 +9,7 @@ import yaml
 from kubewright.model import cloud_init
 from kubewright.model.config.values import Sealed
 from kubewright.model.identity import Authority, Identity
+from kubewright.model.kubeadm_patches.merging import KUBELET
 from kubewright.model.load import parse
 from kubewright.model.plan import Node, Plan
 from kubewright.model.stack_file import beside
@@ -29,13 +30,14 @@ def public_plan(config: Mapping[str, Any], stack: str, previous: Plan | None = N
     return Plan.model_validate_json(re.sub(r"\[secret [0-9a-f]{8}\]", PLACEHOLDER, text))
 
 
-def _opened(value: Any, key: str) -> Any:
+def _opened(value: Any, key: str, above: str = "") -> Any:
     """The planner reads the keys of these two, so one that is encrypted as a whole needs a stand-in."""
     if isinstance(value, dict):
-        return {name: _opened(each, name) for name, each in value.items()}
+        return {name: _opened(each, name, key) for name, each in value.items()}
     if isinstance(value, list | tuple):
-        return [_opened(each, key) for each in value]
-    return {"patches": {"machine": {}}, "cloudInit": {}}.get(key, value) if isinstance(value, Sealed) else value
+        return [_opened(each, key, above) for each in value]
+    patch = {"kind": KUBELET} if above == "kubeadm" else {"machine": {}}
+    return {"patches": patch, "cloudInit": {}}.get(key, value) if isinstance(value, Sealed) else value
 
 
 def cloud_config(plan: Plan, node: Node) -> dict[str, Any]:

@@ -1,0 +1,1 @@
+"""The user's patches for kubeadm's, the kubelet's and kube-proxy's configuration."""
