@@ -7,7 +7,7 @@ import pulumi_tls as tls
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from pulumi import ComponentResource, Output, ResourceOptions
 
-from kubewright.model import client_configs
+from kubewright.model import client_configs, endpoint
 from kubewright.model.identity import Authority, Identity, cluster_id, private_file
 from kubewright.model.plan import Plan
 from kubewright.model.supplied import Supplied
@@ -48,10 +48,13 @@ class ClusterIdentity(ComponentResource):
         self.cluster_id: Output[str] = Output.unsecret(authorities["kubernetes"].certificate.apply(cluster_id))
 
         self.kubeconfig: Output[str] | None = None
+        self.kubeconfig_for_runs: Output[str] | None = None
         self.talosconfig: Output[str] | None = None
         if plan.has_kubernetes:
             admin = self._administrator("kubernetes", authorities["kubernetes"], "system:masters")
             self.kubeconfig = admin.apply(lambda pems: client_configs.kubeconfig(plan, *pems))
+            server = endpoint.for_runs(plan)
+            self.kubeconfig_for_runs = admin.apply(lambda pems: client_configs.kubeconfig(plan, *pems, server=server))
         if authority := authorities.get("talos"):
             admin = self._administrator("talos", authority, "os:admin")
             self.talosconfig = admin.apply(lambda pems: client_configs.talosconfig(plan, *pems))

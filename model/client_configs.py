@@ -11,9 +11,9 @@ def _encoded(pem: str) -> str:
     return base64.b64encode(pem.encode()).decode()
 
 
-def kubeconfig(plan: Plan, authority: str, certificate: str, key: str) -> str:
+def kubeconfig(plan: Plan, authority: str, certificate: str, key: str, *, server: str | None = None) -> str:
     admin = f"admin@{plan.name}"
-    cluster = {"server": plan.endpoint, "certificate-authority-data": _encoded(authority)}
+    cluster = {"server": server or plan.endpoint, "certificate-authority-data": _encoded(authority)}
     user = {"client-certificate-data": _encoded(certificate), "client-key-data": _encoded(key)}
     return yaml.safe_dump(
         {

@@ -28,14 +28,15 @@ def is_fixed(old: "Plan", new: "Plan") -> bool:
     return not (old.network.vip or new.network.vip) and host(new) in _addresses(new) - _addresses(old)
 
 
-def _nodes_use_vip(plan: "Plan") -> bool:
-    return bool(plan.network.vip) and not plan.distribution_spec.api_proxy
+def _moved_beside_vip(plan: "Plan") -> bool:
+    """Then only people use the endpoint."""
+    return bool(getattr(plan, "first_endpoint", None) and plan.network.vip) and not plan.distribution_spec.api_proxy
 
 
 def refusals(old: "Plan", new: "Plan") -> Iterator[str]:
     """Nodes move one at a time, so both names must work at every API server for the whole of the run."""
     stays = old.endpoint == new.endpoint or not (host(old) and host(new))
-    if stays or old.network.vip != new.network.vip or _nodes_use_vip(new) or is_fixed(old, new):
+    if stays or old.network.vip != new.network.vip or _moved_beside_vip(new) or is_fixed(old, new):
         return
     before, after = {*shared_names(old), *_addresses(old)}, {*shared_names(new), *_addresses(old)}
     if host(new) not in before:
@@ -48,13 +49,15 @@ def refusals(old: "Plan", new: "Plan") -> Iterator[str]:
             f"cluster.apiNames: this edit would drop {host(old)} from the API's certificate while nodes move away "
             "from it; list it too, and remove it in a later `pulumi up`"
         )
-    elif late := [name for name, missed in old.rollout.missed.items() if "API names" in missed]:
+    elif held := [node.name for node in new.control_planes if node.name in (*old.rollout.hold, *new.rollout.hold)]:
         yield (
-            f"cluster.endpoint: {late[0]} was held while cluster.apiNames changed; "
+            f"cluster.endpoint: {held[0]} is held, so its certificate may lack {host(new)}; "
             "release it and run `pulumi up`, then move the endpoint"
         )
 
 
-def with_move(plan: "Plan", previous: "Plan | None") -> "Plan":
-    moved = previous and (previous.endpoint_moved or (host(plan) and previous.endpoint != plan.endpoint))
-    return plan.model_copy(update={"endpoint_moved": True}) if moved and _nodes_use_vip(plan) else plan
+def for_runs(plan: "Plan") -> str | None:
+    """Where `up` itself reaches the API. A new name is in no certificate until the rollout, which Cilium precedes."""
+    from kubewright.model.plan import API_PORT  # the Plan imports this module
+
+    return f"https://{plan.network.vip}:{API_PORT}" if _moved_beside_vip(plan) else plan.endpoint

@@ -36,7 +36,7 @@ def _opened(value: Any, key: str, above: str = "") -> Any:
         return {name: _opened(each, name, key) for name, each in value.items()}
     if isinstance(value, list | tuple):
         return [_opened(each, key, above) for each in value]
-    patch = {"kind": KUBELET} if above == "kubeadm" else {"machine": {}}
+    patch: dict[str, Any] = {"kind": KUBELET} if above == "kubeadm" else {"machine": {}}
     return {"patches": patch, "cloudInit": {}}.get(key, value) if isinstance(value, Sealed) else value
 
 
