@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from kubewright.operations.cli import options
-from kubewright.operations.recovery import backup_file, procedures
+from kubewright.operations.recovery import backup_file, places, procedures
 
 
 @click.command()
@@ -14,9 +14,10 @@ from kubewright.operations.recovery import backup_file, procedures
 def command(file: str, passphrase_file: Path | None) -> None:
     """Rebuild a lost state from a backup, around the machines that run.
 
-    Changes no machine. The backup names its stack, which must have no machines in its state.
+    Changes no machine. FILE is a path, or s3://BUCKET/KEY. The backup names its stack, which must have
+    no machines in its state.
     """
-    backup = backup_file.read(backup_file.local(file), options.passphrase(passphrase_file))
+    backup = backup_file.read(places.at(file), options.passphrase(passphrase_file))
     if procedures.adopt(backup):
         click.echo(f"Adopted {backup.job.plan.name}. The preview is empty.")
     else:

@@ -7,8 +7,10 @@ from importlib.metadata import distribution
 from pathlib import Path
 
 import click
+from click.core import ParameterSource
 
 from kubewright.model.errors import KubewrightError
+from kubewright.operations.project.timer import Timer
 
 _STACKS = Path(__file__).parents[2] / "stacks"
 _EXAMPLES = {path.name.split(".")[1]: path for path in sorted(_STACKS.glob("examples/Pulumi.*.yaml"))}
@@ -33,12 +35,19 @@ def _checked(_context: click.Context, _option: click.Parameter, name: str | None
 @click.argument("folder", metavar="DIR", type=click.Path(path_type=Path, file_okay=False))
 @click.option("--example", "-e", type=click.Choice(list(_EXAMPLES)), default="dev", show_default=True)
 @click.option("--stack", "-s", metavar="NAME", callback=_checked, help="The stack's name; by default the example's.")
-@click.option("--github", is_flag=True, help="Add workflows that check pull requests and report drift.")
-def command(folder: Path, example: str, stack: str | None, github: bool) -> None:
-    """Start a project from an example, or add a stack to one. No file is overwritten."""
+@click.option("--github", is_flag=True, help="Add workflows that check pull requests, report drift and take backups.")
+@click.option("--systemd", is_flag=True, help="Add a timer that backs the stack up from this machine each night.")
+def command(folder: Path, example: str, stack: str | None, github: bool, systemd: bool) -> None:
+    """Start a project from an example, or add a stack to one. No file is overwritten.
+
+    --github and --systemd also work for a --stack that exists.
+    """
+    chose_example = click.get_current_context().get_parameter_source("example") is not ParameterSource.DEFAULT
+    only_adding = bool(stack) and (github or systemd) and not chose_example
     stack = stack or example
     project = re.sub(r"[^A-Za-z0-9_.-]+", "-", folder.resolve().name).strip("-.") or "clusters"
-    if (stack_file := folder / f"Pulumi.{stack}.yaml").exists():
+    stack_file = folder / f"Pulumi.{stack}.yaml"
+    if (exists := stack_file.exists()) and not only_adding:
         raise KubewrightError(f"{stack_file}: exists; give the new stack another name with --stack")
     files = {
         stack_file.name: _EXAMPLES[example].read_text(),
@@ -47,6 +56,11 @@ def command(folder: Path, example: str, stack: str | None, github: bool) -> None
         "requirements.txt": _requirement(),
         ".gitignore": ".kubewright/\n.venv/\n__pycache__/\n*.backup\n",
     }
+    if exists:
+        files = {}
+    timer = Timer(folder.resolve(), project, stack)
+    if systemd:
+        files |= timer.files()
     if github:
         files |= {f".github/workflows/{path.name}": path.read_text() for path in _STACKS.glob("workflows/*.yml")}
     try:
@@ -61,7 +75,14 @@ def command(folder: Path, example: str, stack: str | None, github: bool) -> None
                 click.echo(f"Wrote {path}")
     except OSError as error:
         raise KubewrightError(f"{error.filename}: {error.strerror}; choose another folder") from None
-    _say_what_next(folder, stack, files[stack_file.name])
+    if not exists:
+        _say_what_next(folder, stack, files[stack_file.name])
+    if systemd:
+        _say("Once the cluster is up, start its backups", timer.commands())
+
+
+def _say(heading: str, commands: list[str]) -> None:
+    click.echo(f"\n{heading}:\n\n" + "\n".join(f"    {line}" for line in commands))
 
 
 def _say_what_next(folder: Path, stack: str, text: str) -> None:
@@ -77,4 +98,4 @@ def _say_what_next(folder: Path, stack: str, text: str) -> None:
         commands.append("kubewright inventory")
     else:
         commands += [f"kubewright setup --stack {stack} --credentials", "kubectl get nodes"]
-    click.echo(f"\n{first}:\n\n" + "\n".join(f"    {line}" for line in commands))
+    _say(first, commands)

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from kubewright.operations.cli import options
-from kubewright.operations.recovery import backup_file, procedures
+from kubewright.operations.recovery import backup_file, places, procedures
 
 
 @click.command()
@@ -15,9 +15,10 @@ from kubewright.operations.recovery import backup_file, procedures
 def command(file: str, check: bool, passphrase_file: Path | None) -> None:
     """Bring a backed-up cluster back on new machines.
 
-    The backup names its stack, which must be empty. The stack file says which machines to make.
+    FILE is a path, or s3://BUCKET/KEY. The backup names its stack, which must be empty. The stack file
+    says which machines to make.
     """
-    backup = backup_file.read(backup_file.local(file), options.passphrase(passphrase_file))
+    backup = backup_file.read(places.at(file), options.passphrase(passphrase_file))
     if check:
         for line in procedures.check_restore(backup):
             click.echo(line)

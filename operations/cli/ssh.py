@@ -4,8 +4,6 @@ import shutil
 import signal
 import subprocess
 import sys
-import tempfile
-from pathlib import Path
 
 import click
 
@@ -13,6 +11,7 @@ from kubewright.model.errors import KubewrightError
 from kubewright.model.words import some
 from kubewright.operations.access.login import ssh_options
 from kubewright.operations.cli import options
+from kubewright.operations.clients import scratch
 from kubewright.operations.project import stack_state
 
 
@@ -39,7 +38,7 @@ def command(node: str, remote: tuple[str, ...], stack: str | None, cluster: str 
         raise KubewrightError(f"there is no node {node}; use one of {some([each.name for each in job.plan.nodes])}")
     for number in (signal.SIGHUP, signal.SIGTERM):  # or a closed terminal would leave the key behind
         signal.signal(number, lambda received, _: sys.exit(128 + received))
-    with tempfile.TemporaryDirectory(prefix="kubewright-") as folder:
+    with scratch.folder() as folder:
         words = remote[1:] if remote[:1] == ("--",) else remote
-        login = ["ssh", "-F", "none", *ssh_options(job, Path(folder)), "--", f"root@{found.address}", *words]
+        login = ["ssh", "-F", "none", *ssh_options(job, folder), "--", f"root@{found.address}", *words]
         sys.exit(subprocess.run(login).returncode)

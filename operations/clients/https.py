@@ -64,10 +64,13 @@ def mutual_tls(authority: str, certificate: str, key: str) -> ssl.SSLContext:
     context = ssl.create_default_context(cadata=authority)
     # Python 3.13 turned this on; it refuses certificates that Kubernetes and etcd accept.
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT
-    # `ssl` loads keys from a path only. This file never has a name, so a killed step leaves no key behind.
-    with tempfile.TemporaryFile("w+") as file:
-        print(certificate, key, sep="\n", file=file, flush=True)
-        context.load_cert_chain(f"/dev/fd/{file.fileno()}")
+    # `ssl` loads keys from a path only. These files have no name, so a killed step leaves no key behind.
+    # Two, and rewound: on macOS, opening /dev/fd/N goes on from where N stands.
+    with tempfile.TemporaryFile("w+") as public, tempfile.TemporaryFile("w+") as private:
+        for file, text in ((public, certificate), (private, key)):
+            file.write(text)
+            file.seek(0)
+        context.load_cert_chain(f"/dev/fd/{public.fileno()}", f"/dev/fd/{private.fileno()}")
     return context
 
 

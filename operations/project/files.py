@@ -1,8 +1,10 @@
 """Files that hold credentials."""
 
 import os
+import shutil
 import tempfile
 from pathlib import Path
+from typing import IO
 
 from kubewright.model.errors import KubewrightError
 
@@ -18,7 +20,7 @@ def own_folder(project: Path = Path()) -> Path:
     return folder
 
 
-def write_secret(path: Path, data: str | bytes) -> None:
+def write_secret(path: Path, data: str | bytes | IO[bytes]) -> None:
     """With mode 0600, whole or not at all. A symbolic link stays, and its target is written."""
     target = path.resolve()
     if target.exists() and not target.is_file():
@@ -29,7 +31,10 @@ def write_secret(path: Path, data: str | bytes) -> None:
             scratch = Path(folder, target.name)
             scratch.touch(0o600)
             with scratch.open("wb") as file:
-                file.write(data.encode() if isinstance(data, str) else data)
+                if isinstance(data, str | bytes):
+                    file.write(data.encode() if isinstance(data, str) else data)
+                else:
+                    shutil.copyfileobj(data, file)
                 file.flush()
                 os.fsync(file.fileno())
             scratch.replace(target)

@@ -1,26 +1,34 @@
-"""The backup file: a gzipped tar, encrypted with age under a passphrase. docs/recovery.md describes its members."""
+"""The backup file: a gzipped tar, encrypted under a passphrase. docs/recovery.md describes its members.
+
+A snapshot may be gigabytes, so each stage passes through a nameless file.
+"""
 
 import hashlib
 import io
 import json
 import os
-import re
+import shutil
 import tarfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
-
-from pyrage import DecryptError, passphrase
+from typing import IO
 
 from kubewright.model.errors import KubewrightError
 from kubewright.model.history import History, StoredCluster
 from kubewright.model.run import Job
-from kubewright.operations.project.files import write_secret
+from kubewright.operations.clients import scratch
 from kubewright.operations.project.stack_state import State, cluster_in, last_job, resources
+from kubewright.operations.recovery import encryption
+from kubewright.operations.recovery.encryption import FORMAT, NOT_A_BACKUP, Unreadable
+from kubewright.operations.recovery.places import Local, Place
 
-FORMAT = 1
-_AGE = b"age-encryption.org/v1\n"
+_CHUNK = 1 << 20
+_SNAPSHOT = "etcd.db"
 
 
 @dataclass(frozen=True, repr=False)
@@ -28,7 +36,7 @@ class Backup:
     taken: datetime
     state: State  # holds the identity and the Plan
     stack_file: bytes | None
-    snapshot: bytes | None  # None without Kubernetes
+    snapshot: IO[bytes] | None  # None without Kubernetes
     cluster: str | None = None  # whose snapshot that is, where the stack has several
 
     @cached_property
@@ -52,79 +60,115 @@ class Backup:
         return self._urn[1]
 
     @property
+    def owner(self) -> str:
+        """Tells this cluster from any other, also from an earlier one of its stack."""
+        identity = self.history.job.identity.cluster_id if self.history.job else None
+        return hashlib.sha256(json.dumps([self.project, self.stack, identity]).encode()).hexdigest()[:32]
+
+    @property
     def _urn(self) -> list[str]:
         return list(resources(self.state)[0]["urn"].split("::"))
 
 
-def local(given: str) -> Path:
-    """`Path` would take s3://bucket/x for a file in the folder `s3:`."""
-    if url := re.match(r"[A-Za-z][A-Za-z0-9+.-]*://", given):  # the rest of it may hold a password
-        raise KubewrightError(f"{url[0]}...: URLs are not supported; give a local path, and copy the file yourself")
-    return Path(given)
-
-
-def names_folder(given: str) -> bool:
-    """Also one that is not there yet. `Path` drops the slash that says so."""
-    return os.path.basename(given) in ("", ".", "..") or os.path.isdir(given)
-
-
-def is_whole(snapshot: bytes) -> bool:
-    return len(snapshot) > 32 and hashlib.sha256(memoryview(snapshot)[:-32]).digest() == snapshot[-32:]
-
-
-def read_snapshot(path: Path) -> bytes:
+@contextmanager
+def needing_room() -> Iterator[None]:
     try:
-        data = path.read_bytes()
+        yield
     except OSError as error:
-        raise KubewrightError(f"{path}: cannot be read ({error.strerror}); give an etcd snapshot") from None
-    if not is_whole(data):
+        raise KubewrightError(
+            f"{scratch.place()}: cannot hold the backup while it is worked on ({error.strerror or error}); set TMPDIR "
+            "to a folder with room for three times etcd's size"
+        ) from None
+
+
+def is_whole(snapshot: IO[bytes]) -> bool:
+    """Whether it ends in the SHA-256 of the rest. Leaves the file at its start."""
+    digest, left = hashlib.sha256(), snapshot.seek(0, os.SEEK_END) - 32
+    if left <= 0:
+        return False
+    snapshot.seek(0)
+    while chunk := snapshot.read(min(left, _CHUNK)):
+        digest.update(chunk)
+        left -= len(chunk)
+    whole = snapshot.read() == digest.digest()
+    snapshot.seek(0)
+    return whole
+
+
+def require_snapshot(backup: Backup) -> None:
+    if backup.job.plan.has_kubernetes and not (backup.snapshot and is_whole(backup.snapshot)):
+        raise KubewrightError("the backup's etcd snapshot is missing or damaged; use another backup")
+
+
+def read_snapshot(path: Path) -> IO[bytes]:
+    try:
+        whole = is_whole(file := path.open("rb"))
+    except OSError as error:
+        raise KubewrightError(f"{path}: cannot be read ({error.strerror or error}); give an etcd snapshot") from None
+    if not whole:
+        file.close()
         raise KubewrightError(f"{path}: is not a whole etcd snapshot; give one from .kubewright/snapshots")
-    return data
+    return file
 
 
-def write(backup: Backup, path: Path, secret: str) -> None:
+def write(backup: Backup, place: Place | Path, secret: str) -> None:
+    with needing_room(), scratch.nameless() as encrypted:
+        with scratch.nameless() as archive:
+            _pack(backup, archive)
+            archive.seek(0)
+            encryption.encrypt(archive, encrypted, secret, backup.owner)
+        encrypted.seek(0)
+        (Local(place) if isinstance(place, Path) else place).put(encrypted)
+
+
+def read(place: Place | Path, secret: str) -> Backup:
+    """The whole file is authenticated before any of it is used."""
+    place = Local(place) if isinstance(place, Path) else place
+    if place.is_folder():
+        names = sorted(name for name in place.names() if name.endswith(".backup"))
+        example = f", such as {place / names[-1]}" if names else ""
+        raise KubewrightError(f"{place}: is a folder; give a backup file{example}")
+    try:
+        with needing_room(), scratch.nameless() as archive:
+            with place.open() as encrypted:
+                encryption.decrypt(encrypted, archive, secret)
+            archive.seek(0)
+            return _unpack(archive)
+    except Unreadable as why:
+        raise KubewrightError(f"{place}: {why}") from None
+
+
+def _pack(backup: Backup, archive: IO[bytes]) -> None:
     manifest = {"format": FORMAT, "taken": backup.taken.isoformat(), "project": backup.project, "stack": backup.stack}
     members = {
         "manifest.json": json.dumps(manifest | ({"cluster": backup.cluster} if backup.cluster else {})).encode(),
         "state.json": json.dumps(backup.state).encode(),
         "stack.yaml": backup.stack_file,
-        "etcd.db": backup.snapshot,
+        _SNAPSHOT: backup.snapshot,
     }
-    archive = io.BytesIO()
     with tarfile.open(fileobj=archive, mode="w:gz", compresslevel=3) as tar:
-        for name, data in members.items():
-            if data is not None:
+        for name, content in members.items():
+            if content is not None:
+                file = io.BytesIO(content) if isinstance(content, bytes) else content
                 entry = tarfile.TarInfo(name)
-                entry.size, entry.mode, entry.mtime = len(data), 0o600, int(backup.taken.timestamp())
-                tar.addfile(entry, io.BytesIO(data))
-    write_secret(path, passphrase.encrypt(archive.getvalue(), secret))
+                entry.size, entry.mode, entry.mtime = file.seek(0, os.SEEK_END), 0o600, int(backup.taken.timestamp())
+                file.seek(0)
+                tar.addfile(entry, file)
 
 
-def _decrypted(path: Path, secret: str) -> bytes:
-    try:
-        data = path.read_bytes()
-    except OSError as error:
-        raise KubewrightError(f"{path}: cannot be read ({error.strerror}); give a backup file") from None
-    if not data.startswith(_AGE):
-        raise KubewrightError(f"{path}: is not a backup; give a file that `kubewright backup` wrote")
-    try:
-        return bytes(passphrase.decrypt(data, secret))
-    except DecryptError as error:
-        if "Decryption failed" in str(error):  # of the file's key, which comes before any content
-            raise KubewrightError(f"{path}: the passphrase is wrong; give the one that it was made with") from None
-        raise KubewrightError(f"{path}: is cut short or damaged ({error}); use another copy") from None
-
-
-def read(path: Path, secret: str) -> Backup:
-    """The whole file is authenticated before any of it is used."""
-    archive = io.BytesIO(_decrypted(path, secret))
+def _unpack(archive: IO[bytes]) -> Backup:
+    members, snapshot = {}, None
     try:
         with tarfile.open(fileobj=archive, mode="r:gz") as tar:
-            members = {entry.name: file.read() for entry in tar if (file := tar.extractfile(entry))}
+            for entry in tar:
+                if (file := tar.extractfile(entry)) and entry.name == _SNAPSHOT:
+                    shutil.copyfileobj(file, snapshot := scratch.nameless(), _CHUNK)
+                    snapshot.seek(0)
+                elif file:
+                    members[entry.name] = file.read()
         manifest = json.loads(members["manifest.json"])
-        if manifest["format"] > FORMAT:
-            raise KubewrightError(f"{path}: has format {manifest['format']}, from a newer Kubewright; upgrade")
+        encryption.require_known(manifest["format"])
         taken, state = datetime.fromisoformat(manifest["taken"]), json.loads(members["state.json"])
-    except (tarfile.TarError, KeyError, TypeError, ValueError):
-        raise KubewrightError(f"{path}: is not a backup; give a file that `kubewright backup` wrote") from None
-    return Backup(taken, state, members.get("stack.yaml"), members.get("etcd.db"), manifest.get("cluster"))
+    except (tarfile.TarError, zlib.error, EOFError, KeyError, TypeError, ValueError):
+        raise Unreadable(NOT_A_BACKUP) from None
+    return Backup(taken, state, members.get("stack.yaml"), snapshot, manifest.get("cluster"))

@@ -2,7 +2,6 @@
 
 import json
 import os
-import tempfile
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -15,6 +14,7 @@ from kubewright.model.restoring import misfits, other_minor
 from kubewright.model.run import Credentials, Job, Run
 from kubewright.model.supplied import read_supplied
 from kubewright.model.words import some
+from kubewright.operations.clients import scratch
 from kubewright.operations.clients.process import run as run_program
 from kubewright.operations.machines import hypervisor_for
 from kubewright.operations.machines.base import Hypervisor, Machine
@@ -23,10 +23,11 @@ from kubewright.operations.project import stack_state
 from kubewright.operations.project.stack_files import project_name
 from kubewright.operations.project.stack_state import State, pulumi, pulumi_aloud
 from kubewright.operations.recovery import state_edits
-from kubewright.operations.recovery.backup_file import Backup, is_whole, read_snapshot
+from kubewright.operations.recovery.backup_file import Backup, needing_room, read_snapshot, require_snapshot
 from kubewright.operations.steps.claim import provide_image
 from kubewright.operations.steps.live import Live
-from kubewright.operations.steps.snapshots import RESTORE_VARIABLE, save_snapshot
+from kubewright.operations.steps.snapshots import RESTORE_VARIABLE, write_snapshot
+from kubewright.tools.project_files import stack_folder
 
 _ONLY_IN_STATE = ("tls:", "pulumi:providers:")
 
@@ -46,15 +47,14 @@ def take(stack: str | None, saved_snapshot: Path | None, cluster: str | None = N
     elif saved_snapshot:
         snapshot = read_snapshot(saved_snapshot)
     else:
-        with tempfile.TemporaryDirectory(prefix="kubewright-") as folder:
+        with needing_room():
             try:
-                save_snapshot(Live(job), path := Path(folder, "etcd.db"))
+                write_snapshot(Live(job), snapshot := scratch.nameless())
             except KubewrightError as error:
                 raise KubewrightError(
                     f"{error}. Give an earlier one from .kubewright/snapshots with --snapshot"
                 ) from None
-            snapshot = path.read_bytes()
-    file = Path(f"Pulumi.{stack_state.selected(stack)}.yaml")
+    file = stack_folder() / f"Pulumi.{stack_state.selected(stack)}.yaml"
     stack_file = file.read_bytes() if file.is_file() else None
     return Backup(datetime.now(UTC), state, stack_file, snapshot, None if stored.alone else stored.name)
 
@@ -139,8 +139,7 @@ def _restorable(backup: Backup) -> _Target:
     target = _target(backup)
     if problems := other_minor(backup.job.run, target.plan):
         raise ConfigError(problems)
-    if backup.job.plan.kubernetes_version and not is_whole(backup.snapshot or b""):
-        raise KubewrightError("the backup's etcd snapshot is missing or damaged; use another backup")
+    require_snapshot(backup)
     return target
 
 
@@ -190,11 +189,9 @@ def restore(backup: Backup) -> None:
         run = _next_run(backup, target.plan, established=False, restoring=True)
         identity = state_edits.identity_only(stack_state.resources(backup.state), backup.stored, run)
         target.store(state_edits.beside(stack_state.resources(target.state), identity))
-    with tempfile.NamedTemporaryFile(prefix="kubewright-", suffix=".db") as file:
-        file.write(backup.snapshot or b"")
-        file.flush()
+    with scratch.named(backup.snapshot or scratch.nameless()) as path:
         if not pulumi_aloud(
-            target.name, "up", "--yes", "--skip-preview", env=os.environ | {RESTORE_VARIABLE: file.name}
+            target.name, "up", "--yes", "--skip-preview", env=os.environ | {RESTORE_VARIABLE: str(path)}
         ):
             raise KubewrightError("the restore did not finish; see to the error above, and run it again")
     if not _target(backup).history.finished:

@@ -1,6 +1,7 @@
 """`kubewright init`, the workflows that it adds, and shell completion."""
 
 import os
+import re
 import subprocess
 
 import pytest
@@ -38,6 +39,22 @@ def test_a_refused_init_writes_nothing(tmp_path, arguments, message):
     assert [path.name for path in tmp_path.iterdir()] == ["__main__.py"]
 
 
+def test_a_stack_that_exists_gets_a_timer_that_systemd_accepts(tmp_path):
+    folder = tmp_path / "100% 'my' $clusters"
+    run(tmp_path, "kubewright", "init", folder, "--example=lab").check_returncode()
+    before = set(folder.iterdir())
+    assert "exists" in run(folder, "kubewright", "init", ".", "--example=lab", "--systemd").stderr
+    assert "systemctl enable --now" in run(folder, "kubewright", "init", ".", "--stack=lab", "--systemd").stdout
+    assert set(folder.iterdir()) - before == {folder / "systemd"}
+    units = sorted(path.name for path in folder.glob("systemd/*"))
+    assert units == [f"kubewright-backup-100-my-clusters-lab.{kind}" for kind in ("service", "timer")]
+    done = run(folder / "systemd", "systemd-analyze", "verify", *units, SYSTEMD_LOG_LEVEL="debug")
+    assert done.returncode == 0, done.stderr
+    assert f"WorkingDirectory: {folder}\n" in done.stdout
+    # It only warns of a line that it ignores.
+    assert not re.findall(r"kubewright-backup\S*:\d+: .*", done.stderr)
+
+
 def test_bash_completes_a_subcommand(tmp_path):
     script = 'eval "$(kubewright completion bash)"; COMP_WORDS=(kubewright doc) COMP_CWORD=1'
     script += '; _kubewright_completion kubewright; echo "${COMPREPLY[@]}"'
@@ -54,7 +71,7 @@ def repository(tmp_path):
 def test_actionlint_accepts_the_workflows(repository):
     done = run(repository, "actionlint", "-verbose")
     assert done.returncode == 0, done.stdout
-    assert "Found 0 errors in 2 files" in done.stderr
+    assert "Found 0 errors in 3 files" in done.stderr
 
 
 @pytest.mark.parametrize(

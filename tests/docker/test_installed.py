@@ -53,7 +53,7 @@ def test_init_brings_up_the_dev_cluster_beside_a_components_folder(docker, tmp_p
     (project / "components/__init__.py").write_text("raise SystemExit('the wrong components')")
     printed = run("kubewright", "init", "my project", "--github", cwd=tmp_path, env=env)
     assert str(requirement) in (project / "requirements.txt").read_text()
-    assert len(list(project.glob(".github/workflows/*.yml"))) == 2
+    assert len(list(project.glob(".github/workflows/*.yml"))) == 3
     commands = [line for line in printed.splitlines() if line.startswith("    ")]
     script = "\n".join([*commands, "pulumi preview --expect-no-changes", "pulumi destroy --yes"])
     assert run("sh", "-ec", script, cwd=tmp_path, env=env).count(" Ready    ") == 3

@@ -1,12 +1,15 @@
 """Backup, adoption and restore of one real cluster. Each test goes on from the one before."""
 
+import re
 import shutil
 
 import pytest
 
 from tests.docker import cluster
 from tests.docker.cluster import assert_converged, containers
+from tests.lab.namespaces import SCRATCH
 from tests.lab.processes import kubectl
+from tests.lab.s3 import s3_server
 
 pytestmark = pytest.mark.slow
 
@@ -20,6 +23,13 @@ def project(docker, tmp_path_factory):
     cluster.deploy(project, "web")
     project.kubewright("backup", "first.backup")
     return project
+
+
+@pytest.fixture
+def off_site(project, tmp_path):
+    with s3_server(tmp_path) as s3:
+        project.env |= s3.env
+        yield f"s3://{s3.bucket()}/dev/second.backup"
 
 
 def refused(project, *arguments):
@@ -87,21 +97,26 @@ def test_an_outdated_backup_adopts_added_and_rebuilt_nodes_too(project):
     assert_converged(project, control=[1], work=[1, 2])
 
 
-def test_a_restore_brings_back_the_objects_also_when_it_is_killed_once(project):
-    project.kubewright("backup", "second.backup")
+def test_a_restore_brings_back_the_objects_also_when_it_is_killed_once(project, off_site):
+    (temporary := SCRATCH / "recovery").mkdir()
+    project.env["TMPDIR"] = str(temporary)
+    project.kubewright("backup", off_site)
+    project.kubewright("backup", "--verify", off_site)
     project.kubectl("create", "configmap", "too-late")
     project.destroy()
     cluster.assert_nothing_left()
-    assert "kubewright restore" in refused(project, "adopt", "second.backup")
+    assert "kubewright restore" in refused(project, "adopt", off_site)
 
     project.set("pools.control.count", 3)
     project.set("pools.work.count", 1)
-    with project.start("kubewright", "restore", "second.backup") as run:
+    with project.start("kubewright", "restore", off_site) as run:
         run.wait_until(containers, "the first container")
         run.kill()
+    secret = re.compile(rb"/registry/|client-key-data|PRIVATE KEY")
+    assert [path for path in temporary.rglob("*") if path.is_file() and secret.search(path.read_bytes())] == []
     project.pulumi("cancel", "--yes")
     assert "a restore did not finish" in project.up("--skip-preview", check=False).stdout
-    project.kubewright("restore", "second.backup")
+    project.kubewright("restore", off_site)
 
     old = project.folder / "old.kubeconfig"
     assert kubectl(old, "get", "secret/kept", "-o", "jsonpath={.data.text}") == "YmVmb3Jl"

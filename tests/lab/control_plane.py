@@ -34,7 +34,7 @@ def api_server(folder=None, version=NEWEST, flags=()):
     with ExitStack() as stack:
         folder = Path(folder or stack.enter_context(tempfile.TemporaryDirectory()))
         certificates = Certificates.create(folder / "pki")
-        client, peer, port = _free_ports(3)
+        client, peer, port = free_ports(3)
         etcd = stack.enter_context(start_etcd(folder, port=client, peer_port=peer))
         server = start_api_server(folder, certificates, [etcd.url], port=port, version=version, flags=flags)
         stack.callback(server.kill)
@@ -54,7 +54,7 @@ def start_etcd(folder, *, name="etcd", address="127.0.0.1", port=2379, peer_port
     command += [f"--initial-advertise-peer-urls={peer_url}", f"--initial-cluster={name}={peer_url}"]
     daemon = Daemon([*command, "--unsafe-no-fsync", *flags], folder / f"{name}.log", netns=netns)
     daemon.url, daemon.peer_url = url, peer_url
-    return _when_ready(daemon, netns, [f"{url}/health"]) if wait else daemon
+    return when_ready(daemon, netns, [f"{url}/health"]) if wait else daemon
 
 
 def start_api_server(
@@ -89,10 +89,10 @@ def start_api_server(
     daemon = Daemon(command, folder / "kube-apiserver.log", netns=netns)
     daemon.url = _url("https", address, port)
     identity = ["--cacert", certificates.ca, "--cert", certificates.admin, "--key", certificates.admin_key]
-    return _when_ready(daemon, netns, [*identity, f"{daemon.url}/readyz"]) if wait else daemon
+    return when_ready(daemon, netns, [*identity, f"{daemon.url}/readyz"]) if wait else daemon
 
 
-def _when_ready(daemon, netns, request):
+def when_ready(daemon, netns, request):
     enter = ["nsenter", f"--net={Path('/run/netns', netns)}"] if netns else []
     probe = [*enter, "curl", "--fail", "--silent", "--max-time", "5", *request]
     try:
@@ -107,6 +107,6 @@ def _url(scheme, address, port):
     return f"{scheme}://[{address}]:{port}" if ":" in str(address) else f"{scheme}://{address}:{port}"
 
 
-def _free_ports(count):
+def free_ports(count):
     with ExitStack() as stack:
         return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]

@@ -15,7 +15,7 @@ KUBERNETES = ("1.34.3", "1.33.4")
 STAND_INS = {name: f"tests.plugins.{name}" for name in ("proxmoxve", "libvirt")}
 PACKAGES = (
     *("curl", "dnsmasq-base", "genisoimage", "iproute2", "iptables", "libvirt-clients", "libvirt-daemon-system"),
-    *("openssh-client", "qemu-system-x86", "qemu-utils", "xsltproc"),
+    *("openssh-client", "qemu-system-x86", "qemu-utils", "xsltproc", "age", "openssl", "systemd"),
 )
 
 
@@ -56,6 +56,7 @@ def install():
             "talosctl": programs.talosctl,
             "helm": partial(_from_conda, "helm", "kubernetes-helm"),
             "actionlint": partial(_from_conda, "actionlint", "actionlint"),
+            "S3 server": partial(_from_conda, "minio", "minio-server"),
             "system packages": _system_packages,
         }
     )

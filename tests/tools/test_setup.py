@@ -3,14 +3,18 @@
 import hashlib
 import io
 import os
+import platform
+import shutil
 import subprocess
 import tarfile
 from pathlib import Path
 
 import pytest
+import yaml
 
 from kubewright.tools.setup import cache, environment, layout, main, needs, plugins, programs, versions
 from tests.lab import tools
+from tests.model.samples import ROOT
 
 STACK = """config:
   kubewright:cluster: {distribution: talos, kubernetesVersion: 1.34.3, talos: {version: 1.12.6}}
@@ -34,7 +38,7 @@ def archive(path):
     return packed.getvalue()
 
 
-def publish(site):
+def publish(site, system="linux", machine="amd64"):
     """Each publisher has its own names and its own form of checksum list."""
 
     def put(place, asset, body, checksums, line="{sha256}  {asset}\n"):
@@ -49,19 +53,21 @@ def publish(site):
         return f"github.com/{repository}/releases/download/v{version}"
 
     version = versions.PULUMI
-    asset = f"pulumi-v{version}-linux-x64.tar.gz"
+    asset = f"pulumi-v{version}-{system}-{machine.replace('amd64', 'x64')}.tar.gz"
     put(github("pulumi/pulumi", version), asset, archive("pulumi/pulumi"), f"pulumi-{version}-checksums.txt")
     for name in plugins.NAMES:
         version, owner = versions.plugin(name), "muhlba91" if name == "proxmoxve" else "pulumi"
         put(
             github(f"{owner}/pulumi-{name}", version),
-            f"pulumi-resource-{name}-v{version}-linux-amd64.tar.gz",
+            f"pulumi-resource-{name}-v{version}-{system}-{machine}.tar.gz",
             archive(f"pulumi-resource-{name}"),
             f"pulumi-{name}_{version}_checksums.txt",
             "{sha1}  ./{asset}\n" if name in ("tls", "libvirt") else "{sha256}  {asset}\n",
         )
-    put("dl.k8s.io/release/v1.34.3/bin/linux/amd64", "kubectl", program("kubectl"), "kubectl.sha256", "{sha256}")
-    put(github("siderolabs/talos", "1.12.6"), "talosctl-linux-amd64", program("talosctl"), "sha256sum.txt")
+    put(
+        f"dl.k8s.io/release/v1.34.3/bin/{system}/{machine}", "kubectl", program("kubectl"), "kubectl.sha256", "{sha256}"
+    )
+    put(github("siderolabs/talos", "1.12.6"), f"talosctl-{system}-{machine}", program("talosctl"), "sha256sum.txt")
     asset = "coredns_1.15.0_linux_amd64.tgz"
     put(github("coredns/coredns", "1.15.0"), asset, archive("coredns"), f"{asset}.sha256")
 
@@ -92,6 +98,32 @@ def registry_cache(tmp_path, monkeypatch):
         (new / name).symlink_to(real / name)
     monkeypatch.setenv("KUBEWRIGHT_CACHE", str(new))
     monkeypatch.delenv("KUBEWRIGHT_UPSTREAM", raising=False)
+
+
+def test_a_mac_gets_its_own_downloads_and_no_docker_stack(project, site, empty_cache, monkeypatch, capsys):
+    publish(site, "darwin", "arm64")
+    monkeypatch.setenv("PATH", str(project))  # so there is no apt-get, sudo or Go
+    monkeypatch.setattr(platform, "system", lambda: "Darwin")
+    monkeypatch.setattr(platform, "machine", lambda: "arm64")
+    shutil.copy(ROOT / "Pulumi.dev.yaml", project)
+    assert main(["--stack", "dev"]) == 1
+    assert "a Docker stack needs Linux on x86-64, and this is Darwin on arm64" in capsys.readouterr().err
+    assert site.requests == []
+
+    assert main(["--stack", "lab"]) == 0
+    assert output(layout.bin_folder() / "talosctl") == "official talosctl"
+    assert {layout.plugin_origin("stacks", name) for name in ("command", "tls", "kubernetes", "proxmoxve")} == {
+        "released"
+    }
+
+
+def test_a_stack_may_take_its_config_from_the_project_file_and_lie_in_a_folder(project):
+    shared = "name: kubewright\nruntime: python\nstackConfigDir: stacks\n"
+    sections = {key: {"value": value} for key, value in yaml.safe_load(STACK)["config"].items()}
+    (project / "Pulumi.yaml").write_text(shared + yaml.safe_dump({"config": sections}))
+    (project / "stacks").mkdir()
+    (project / "stacks/Pulumi.other.yaml").write_text("config: {}\n")
+    assert needs.of_stack(project, "other") == needs.Needs(("command", "tls", "proxmoxve", "kubernetes"), talos=True)
 
 
 def test_official_releases_need_no_go_and_a_second_run_no_network(project, site, empty_cache, monkeypatch):

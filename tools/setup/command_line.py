@@ -1,6 +1,7 @@
 """Set-up's options, and the jobs that each asks for."""
 
 import argparse
+import platform
 import re
 import shlex
 import subprocess
@@ -50,6 +51,11 @@ def _stack_jobs(wanted: needs.Needs) -> dict[str, Job]:
     if wanted.talos:
         jobs["talosctl"] = partial(programs.talosctl, wanted.talosctl)
     if wanted.node_image:
+        if (platform.system(), platform.machine()) != ("Linux", "x86_64"):  # before anything asks for root
+            raise SetupError(
+                f"a Docker stack needs Linux on x86-64, and this is {platform.system()} on {platform.machine()}. "
+                "From here, use a Proxmox stack."
+            )
         jobs["node image"] = partial(_containers, wanted.node_image)
     return jobs
 

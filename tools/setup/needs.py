@@ -7,9 +7,9 @@ from typing import Any
 
 from kubewright.model.addons.values import lookup
 from kubewright.model.errors import ConfigError
-from kubewright.model.load import SealedConfigError, parse, read_stack_file
+from kubewright.model.load import SealedConfigError, parse
 from kubewright.model.specs import BACKENDS, BackendSpec
-from kubewright.tools import node_image
+from kubewright.tools import node_image, project_files
 from kubewright.tools.setup import versions
 from kubewright.tools.setup.errors import SetupError
 
@@ -52,18 +52,23 @@ def _talos_version(config: dict[str, Any]) -> str:
     return found[1] if found else versions.TALOSCTL
 
 
+def stack_file(project: Path, name: str) -> Path:
+    return project / project_files.project_of(project).stack_folder / f"Pulumi.{name}.yaml"
+
+
 def of_stack(project: Path, name: str) -> Needs:
-    path = project / f"Pulumi.{name}.yaml"
     if not (project / "Pulumi.yaml").exists():
         raise SetupError(f"there is no Pulumi.yaml in {project}; run set-up in your Pulumi project's folder")
+    try:
+        path = stack_file(project, name)
+    except ConfigError as error:
+        raise SetupError(str(error)) from None
     if not path.exists():
-        others = sorted(file.stem.removeprefix("Pulumi.") for file in project.glob("Pulumi.*.yaml"))
+        others = sorted(file.stem.removeprefix("Pulumi.") for file in path.parent.glob("Pulumi.*.yaml"))
         choice = f", or choose one of {', '.join(others)}" if others else ""
         raise SetupError(f"there is no {path.name}; write it{choice}")
     try:
-        config = read_stack_file(path.read_text(encoding="utf-8-sig"))
+        config = project_files.read_config(path)
         return replace(_of_config(config, name), talosctl=_talos_version(config))
-    except UnicodeDecodeError:
-        raise SetupError(f"{path.name} is not UTF-8 text") from None
     except ConfigError as error:
         raise SetupError(f"{path.name} is not valid:\n{error}") from None

@@ -9,7 +9,7 @@ from pathlib import Path
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-from kubewright.tools.setup import cache, environment, layout
+from kubewright.tools.setup import cache, environment, layout, needs
 from kubewright.tools.setup.console import say
 from kubewright.tools.setup.errors import SetupError
 from kubewright.tools.setup.process import run
@@ -33,7 +33,7 @@ def _fits(salt: str, passphrase: str) -> bool:
 
 def drop_foreign_salt(store: Store, name: str) -> None:
     """Pulumi writes its salt into the stack file. Once committed, it locks out checkouts with another passphrase."""
-    path = store.project / f"Pulumi.{name}.yaml"
+    path = needs.stack_file(store.project, name)
     text = path.read_text()
     salt = SALT_LINE.search(text)
     if not salt or not store.is_local or _fits(salt[1], store.passphrase()):
