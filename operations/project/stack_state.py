@@ -46,6 +46,13 @@ def export(stack: str | None) -> State:
     return state
 
 
+def store(stack: str | None, state: State, resources: list[dict[str, Any]]) -> None:
+    """Put these in the place of the stack's resources, under the secrets provider of `state`."""
+    deployment = state["deployment"] | {"resources": resources, "pending_operations": []}
+    text = json.dumps(state | {"deployment": deployment})
+    pulumi(stack, "write the stack's state", "stack", "import", stdin=text.encode())
+
+
 def resources(state: State) -> list[dict[str, Any]]:
     return list((state.get("deployment") or {}).get("resources") or [])
 

@@ -1,6 +1,5 @@
 """Taking a backup, and bringing a cluster or its state back from one."""
 
-import json
 import os
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -21,7 +20,7 @@ from kubewright.operations.machines.base import Hypervisor, Machine
 from kubewright.operations.machines.proxmox.api import TOKEN_VARIABLE
 from kubewright.operations.project import stack_state
 from kubewright.operations.project.stack_files import project_name
-from kubewright.operations.project.stack_state import State, pulumi, pulumi_aloud
+from kubewright.operations.project.stack_state import State, pulumi_aloud
 from kubewright.operations.recovery import state_edits
 from kubewright.operations.recovery.backup_file import Backup, needing_room, read_snapshot, require_snapshot
 from kubewright.operations.steps.claim import provide_image
@@ -75,10 +74,7 @@ class _Target:
         return read_history(self.own)
 
     def store(self, resources: list[Resource]) -> None:
-        # Under this stack's own secrets provider: the backup's passphrase may be lost.
-        deployment = self.state["deployment"] | {"resources": resources, "pending_operations": []}
-        text = json.dumps(self.state | {"deployment": deployment})
-        pulumi(self.name, "write the stack's state", "stack", "import", stdin=text.encode())
+        stack_state.store(self.name, self.state, resources)  # not the backup's state, whose passphrase may be lost
 
 
 def _target(backup: Backup) -> _Target:

@@ -24,7 +24,12 @@ def _only(resources: Iterable[Resource], urns: Collection[str]) -> list[Resource
             name: [urn for urn in each or [] if urn in urns]
             for name, each in (resource.get("propertyDependencies") or {}).items()
         }
-        return resource | {"dependencies": dependencies, "propertyDependencies": by_property}
+        resource = resource | {"dependencies": dependencies, "propertyDependencies": by_property}
+        if replace_with := resource.get("replaceWith"):
+            resource["replaceWith"] = [urn for urn in replace_with if urn in urns]
+        if resource.get("deletedWith") not in urns:
+            resource.pop("deletedWith", None)
+        return resource
 
     return [pruned(resource) for resource in resources if resource["urn"] in urns and not resource.get("delete")]
 
@@ -61,13 +66,19 @@ def beside(standing: list[Resource], added: list[Resource]) -> list[Resource]:
     return [*standing, *(served(each) for each in added if each["urn"] not in ids)]
 
 
+def without(resources: list[Resource], cluster: str, gone: Collection[str], run: Run) -> list[Resource]:
+    """Less the resources with those URNs, and with `run` as the last one that the cluster with that URN began."""
+    own = {each["urn"] for each in own_resources(resources, cluster)}
+    kept = _only(resources, {each["urn"] for each in resources} - set(gone))
+    return [_with_run(each, run) if each["urn"] in own else each for each in kept]
+
+
 def unfinished(resources: list[Resource], cluster: str, run: Run, unknown: Collection[str]) -> list[Resource]:
     """As if `run`, of the cluster with that URN, had stopped before it made the guards and the `unknown` machines."""
-    own = {each["urn"] for each in own_resources(resources, cluster)}
 
     def stays(resource: Resource) -> bool:
         is_guard = plain((resource.get("inputs") or {}).get("delete")) == STEP_COMMAND + "guard"
         return not (is_guard or verb_of(resource) == "healthy" or resource["urn"].rpartition("::")[2] in unknown)
 
-    kept = _only(resources, {each["urn"] for each in resources if each["urn"] not in own or stays(each)})
-    return [_with_run(each, run) if each["urn"] in own else each for each in kept]
+    gone = {each["urn"] for each in own_resources(resources, cluster) if not stays(each)}
+    return without(resources, cluster, gone, run)
