@@ -4,6 +4,7 @@ from typing import Any
 
 import yaml
 
+from kubewright.model import cloud_site
 from kubewright.model.identity import Identity, private_file, public_line
 from kubewright.model.plan import Node, Plan
 
@@ -16,7 +17,7 @@ def user_data(plan: Plan, node: Node, identity: Identity) -> str:
     """Secret, for the host key in it, and different at each call."""
     if plan.distribution_spec.own_os:
         return "#cloud-config\n"  # Talos takes this for "no config", and waits in maintenance mode
-    host_key = identity.host_key(node)
+    host_key, given = identity.host_key(node), plan.cloud_config(node)
     own: dict[str, Any] = {
         "hostname": node.name,
         "disable_root": False,
@@ -25,10 +26,16 @@ def user_data(plan: Plan, node: Node, identity: Identity) -> str:
         "ssh_authorized_keys": [
             public_line(identity.ssh_key),
             *plan.ssh_keys,
-            *plan.cloud_init.get("ssh_authorized_keys", []),
+            *given.get("ssh_authorized_keys", []),
         ],
     }
-    return "#cloud-config\n" + yaml.safe_dump(plan.cloud_init | own)
+    return "#cloud-config\n" + yaml.safe_dump(with_site(plan, given) | own)
+
+
+def with_site(plan: Plan, config: dict[str, Any]) -> dict[str, Any]:
+    """The user's packages and commands may need the site's proxy and CAs, before any step can reach the machine."""
+    commands = cloud_site.boot_commands(plan)
+    return config | {"bootcmd": [*commands, *(config.get("bootcmd") or ())]} if commands else config
 
 
 def network_config(plan: Plan, node: Node) -> str:

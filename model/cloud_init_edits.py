@@ -108,13 +108,13 @@ def unreached(old: Config, new: Config) -> str | None:
 
 def with_due(plan: "Plan", previous: "Plan | None") -> "Plan":
     """With `cloud_init_due`. A node that an earlier release made has nothing due until cloudInit is edited."""
-    safe = _safe(plan.cloud_init)
-    if not safe:
-        return plan
-    edited = {name for _, name, _ in _edits(previous.cloud_init, plan.cloud_init) if name in safe} if previous else ()
     kept, due = _kept(plan, previous), {}
+    before = {node.name: previous.cloud_config(node) for node in previous.nodes} if previous else {}
     for node in plan.nodes:
-        wanted = {*kept[node.name], *edited} if node.name in kept else set()
+        config, wanted = plan.cloud_config(node), set()
+        safe = _safe(config)
+        if safe and node.name in kept:
+            wanted = {*kept[node.name], *(name for _, name, _ in _edits(before[node.name], config) if name in safe)}
         whole = plan.backend_spec.containers and (wanted or node.name not in kept)
         if names := tuple(name for name in safe if whole or name in wanted):
             due[node.name] = names
@@ -123,10 +123,10 @@ def with_due(plan: "Plan", previous: "Plan | None") -> "Plan":
 
 def with_unfinished(plan: "Plan", unfinished: "Plan") -> "Plan":
     """Also what an unfinished run may have applied, so that taking its edit back reaches the nodes."""
-    kept, safe, due = _kept(plan, unfinished), _safe(plan.cloud_init), {}
+    kept, due = _kept(plan, unfinished), {}
     for node in plan.nodes:
         wanted = {*kept.get(node.name, ()), *plan.cloud_init_due.get(node.name, ())}
-        if names := tuple(name for name in safe if name in wanted):
+        if names := tuple(name for name in _safe(plan.cloud_config(node)) if name in wanted):
             due[node.name] = names
     return plan.model_copy(update={"cloud_init_due": due})
 
@@ -140,8 +140,10 @@ def _kept(plan: "Plan", earlier: "Plan | None") -> dict[str, tuple[str, ...]]:
 
 
 def pending(plan: "Plan") -> Iterator[str]:
-    lacking = [node.name for node in plan.nodes if node.name not in plan.cloud_init_due]
-    if plan.backend_spec.containers and lacking and _safe(plan.cloud_init):
+    lacking = [
+        node.name for node in plan.nodes if node.name not in plan.cloud_init_due and _safe(plan.cloud_config(node))
+    ]
+    if plan.backend_spec.containers and lacking:
         yield (
             f"cluster.cloudInit: was never applied to {some(lacking)}; "
             "add or edit a file, user, package or the time zone, and they get all of it"

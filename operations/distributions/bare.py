@@ -1,12 +1,12 @@
-"""`distribution: none`: machines that answer over SSH, with their keys, disks and name servers kept up to date."""
+"""`distribution: none`: machines that answer over SSH, with their settings kept up to date."""
 
 from pathlib import Path
 
 from kubewright.model.errors import KubewrightError
 from kubewright.model.plan import Node
+from kubewright.operations.distributions import linux_settings
 from kubewright.operations.distributions.base import Presence
 from kubewright.operations.distributions.linux import Linux
-from kubewright.operations.distributions.linux_settings import reasons
 from kubewright.operations.reporting.findings import Pending
 
 _NO_CLUSTER = "cluster.distribution is none, so these machines form no cluster"
@@ -17,10 +17,10 @@ class Bare(Linux):
         return self.presence(node, "echo member")
 
     def pending(self, node: Node) -> Pending:
-        return Pending(live=reasons(self.outstanding(node, self.settings(node))))
+        return linux_settings.pending(self.settings(node), self.applied(node))
 
     def upgrade(self, node: Node) -> None:
-        """No setting of a bare machine is disruptive."""
+        self.before_restart(node)
 
     def reset(self, node: Node) -> None:
         """What runs on a bare machine is its user's."""

@@ -9,7 +9,7 @@ from kubewright.model.errors import NodeError
 from kubewright.model.plan import Node
 from kubewright.model.run import Job
 from kubewright.operations.clients.ssh import Ssh, WrongHostKey
-from kubewright.operations.distributions import linux_cloud_init, linux_disks, linux_settings
+from kubewright.operations.distributions import linux_cards, linux_cloud_init, linux_disks, linux_settings
 from kubewright.operations.distributions.base import Distribution, Presence
 from kubewright.operations.distributions.linux_scripts import LOGS, answers, ask, detached, lines
 from kubewright.operations.distributions.linux_settings import Setting
@@ -54,20 +54,38 @@ class Linux(Distribution):
             say(node.name, note)
 
     def settings(self, node: Node) -> list[Setting]:
-        settings = [linux_settings.hostname(node), linux_settings.authorized_keys(self.plan, self.job.identity)]
-        if not self.plan.backend_spec.containers:  # there the engine provides name servers and volumes
-            settings += linux_disks.settings(node)
-            if self.plan.network.dns:
-                settings.append(linux_settings.name_servers(self.plan, node))
-        return [*settings, *linux_cloud_init.settings(self.plan, node)]
+        keys = linux_settings.authorized_keys(self.plan, node, self.job.identity)
+        settings = [linux_settings.hostname(node), keys, *self._hardware(node)]
+        if self.plan.network.dns and not self.plan.backend_spec.containers:  # there the engine provides them
+            settings.append(linux_settings.name_servers(self.plan, node))
+        return [*settings, *self.site_settings(node), *linux_cloud_init.settings(self.plan, node)]
+
+    def site_settings(self, node: Node) -> list[Setting]:
+        """The clock, the CAs and the proxy, which a new machine needs before it downloads anything."""
+        return linux_settings.site(self.plan)
 
     def outstanding(self, node: Node, settings: Iterable[Setting]) -> list[Setting]:
-        return linux_settings.outstanding(settings, self.ask(node, {"applied": linux_settings.APPLIED})["applied"])
+        return linux_settings.outstanding(settings, self.applied(node))
 
-    def apply(self, node: Node, stage: str, settings: Iterable[Setting]) -> None:
-        # Patient, because a new disk may arrive only with the restart that follows.
-        if outstanding := self.outstanding(node, settings):
-            self.work(node, stage, linux_settings.apply(outstanding, patient=True))
+    def applied(self, node: Node) -> str:
+        return self.ask(node, {"applied": linux_settings.APPLIED})["applied"]
+
+    def apply(self, node: Node, stage: str, settings: Iterable[Setting], drained: bool = False) -> None:
+        # Patient, because a new disk or card may arrive only with the restart that follows.
+        if due := (linux_settings.outstanding if drained else linux_settings.gentle)(settings, self.applied(node)):
+            self.work(node, stage, linux_settings.apply(due, patient=True))
+
+    def before_restart(self, node: Node) -> None:
+        self.apply(node, "disks and cards", self._hardware(node), drained=True)
+
+    def wipe_data(self, node: Node) -> None:
+        if node.disks:
+            self.work(node, "wiping data disks", linux_disks.wipe(node))
+
+    def _hardware(self, node: Node) -> list[Setting]:
+        if self.plan.backend_spec.containers:
+            return []
+        return [*linux_disks.settings(node), linux_cards.setting(self.plan, node)]
 
     def update(self, node: Node) -> None:
         self.apply(node, "update", self.settings(node))

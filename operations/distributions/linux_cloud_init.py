@@ -26,7 +26,8 @@ _MODULES = {"users": "users_groups", "packages": "package_update_upgrade_install
 def settings(plan: Plan, node: Node) -> list[Setting]:
     """In the order of a first boot."""
     names = plan.cloud_init_due.get(node.name, ())
-    due = {key: {n: items for n, items in entries(plan.cloud_init, key).items() if n in names} for key in LIVE}
+    config = plan.cloud_config(node)
+    due = {key: {n: items for n, items in entries(config, key).items() if n in names} for key in LIVE}
     deferred = {name for name, items in due["write_files"].items() if any(item.get("defer") for item in items)}
     packages = [item for items in due["packages"].values() for item in items]
     return [

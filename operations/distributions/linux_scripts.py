@@ -2,31 +2,17 @@
 
 import base64
 from collections.abc import Mapping
-from posixpath import dirname
 from shlex import quote
 
+from kubewright.model.cloud_shell import STATE as STATE
+from kubewright.model.cloud_shell import lines as lines
+from kubewright.model.cloud_shell import write as write
 from kubewright.operations.clients.ssh import as_input
 
-STATE = "/var/lib/kubewright"
 LOGS = "/var/log/kubewright"
 LOCK = "/run/kubewright.lock"
 # Writable also where /etc/systemd/system is not, as on NixOS. `systemctl enable` does not work here.
 UNITS = "/etc/systemd/system.control"
-
-
-def lines(*parts: str) -> str:
-    return "\n".join(part for part in parts if part)
-
-
-def write(path: str, text: str, mode: str = "644") -> str:
-    """Replace a file in one step. printf is built into the shell, so the text is in no process's arguments."""
-    scratch = quote(f"{dirname(path)}/.kubewright-new")
-    return lines(
-        f"[ -d {quote(dirname(path))} ] || mkdir -p {quote(dirname(path))}",
-        f"(umask 077; printf %s {quote(text)} >{scratch})",
-        f"chmod {mode} {scratch}" if mode != "600" else "",
-        f"mv -f {scratch} {quote(path)}",
-    )
 
 
 def enable(unit: str) -> str:

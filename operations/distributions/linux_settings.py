@@ -1,16 +1,33 @@
 """What can change on a running Linux machine, each as a script that is run again whenever its text has changed."""
 
+import base64
 import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass
 from shlex import join, quote
 
+from kubewright.model import cloud_site
+from kubewright.model.cloud_shell import RECORDS, begin
 from kubewright.model.identity import Identity, public_line
 from kubewright.model.plan import Node, Plan
-from kubewright.operations.distributions.linux_scripts import STATE, interface_of, lines
+from kubewright.operations.distributions.linux_scripts import STATE, UNITS, interface_of, lines
+from kubewright.operations.reporting.findings import Pending
 
 LATER = 75  # a script's exit code for "the machine is not ready for this yet"
-APPLIED = f"cat {STATE}/applied/*"
+NETPLAN = "/etc/netplan/50-cloud-init.yaml"
+MOUNT_MARK = "Description=Kubewright data disk"
+# One word for each record, and a word of base64 after `netplan:` and after each `mount:`.
+APPLIED = f"""\
+[ ! -e {NETPLAN} ] || echo "netplan:$(base64 -w0 {NETPLAN})"
+for file in {UNITS}/*.mount; do
+  if grep -qs '^{MOUNT_MARK} ' "$file"; then echo "mount:$(base64 -w0 "$file")"; fi
+done
+cat {RECORDS}/*"""
+
+
+def files(applied: list[str], kind: str) -> list[str]:
+    words = (word.removeprefix(f"{kind}:") for word in applied if word.startswith(f"{kind}:"))
+    return [base64.b64decode(word).decode(errors="replace") for word in words]
 
 
 @dataclass(frozen=True)
@@ -18,15 +35,59 @@ class Setting:
     name: str  # the file on the node that records it
     reason: str
     script: str
+    guard: str = ""  # fails where a machine that is in use must not get it
 
     @property
     def digest(self) -> str:
         return hashlib.sha256(self.script.encode()).hexdigest()[:16]
 
+    @property
+    def forget(self) -> str:
+        return f"rm -f {RECORDS}/{self.name}"
+
+    def is_moot(self, applied: list[str]) -> bool:
+        return False
+
+    def needs_drain(self, applied: list[str]) -> bool:
+        """Whether it takes away something that the node's pods may be using."""
+        return False
+
+
+@dataclass(frozen=True)
+class Removable(Setting):
+    """Unless it is `wanted`, its script undoes it, and only a node that has had it needs that. The name is one word."""
+
+    wanted: object = True
+
+    @property
+    def digest(self) -> str:
+        return f"{self.name}_{super().digest}"
+
+    @property
+    def forget(self) -> str:
+        return begin(self.name)
+
+    def is_recorded(self, applied: list[str]) -> bool:
+        return any(word.startswith(f"{self.name}_") for word in applied)
+
+    def is_moot(self, applied: list[str]) -> bool:
+        return not self.wanted and not self.is_recorded(applied)
+
 
 def outstanding(settings: Iterable[Setting], applied: str) -> list[Setting]:
     """`applied` is what the command APPLIED printed."""
-    return [setting for setting in settings if setting.digest not in applied.split()]
+    words = applied.split()
+    return [setting for setting in settings if setting.digest not in words and not setting.is_moot(words)]
+
+
+def gentle(settings: Iterable[Setting], applied: str) -> list[Setting]:
+    return [setting for setting in outstanding(settings, applied) if not setting.needs_drain(applied.split())]
+
+
+def pending(settings: Iterable[Setting], applied: str) -> Pending:
+    due = outstanding(settings, applied)
+    live = gentle(due, applied)
+    return Pending(reasons(live), reasons(setting for setting in due if setting not in live))
 
 
 def reasons(settings: Iterable[Setting]) -> tuple[str, ...]:
@@ -35,17 +96,24 @@ def reasons(settings: Iterable[Setting]) -> tuple[str, ...]:
 
 def apply(settings: Iterable[Setting], patient: bool) -> str:
     """Run and record each setting. If `patient`, one that asks for LATER stays outstanding and is no failure."""
-    parts = [f"mkdir -p {STATE}/applied"]
+    # A VM has this record from its first round of settings on.
+    parts = [f"mkdir -p {RECORDS}", f"in_use=$(cat {RECORDS}/mounts 2>/dev/null || true)"]
     for setting in settings:
-        record = f"{STATE}/applied/{setting.name}"
+        record = f"{RECORDS}/{setting.name}"
         parts += [
-            f"rm -f {record}",
+            f'if [ -n "$in_use" ]; then\n{setting.guard}\nfi' if setting.guard and patient else "",
+            setting.forget,
             # In a condition, `set -e` would be off for the whole of the script.
             f"set +e\n(\nset -e\n{setting.script}\n)\ncode=$?\nset -e",
             f"if [ $code = 0 ]; then echo {setting.digest} >{record}",
             f"elif [ $code != {LATER if patient else 0} ]; then exit $code; fi",
         ]
     return lines(*parts)
+
+
+def site(plan: Plan) -> list[Setting]:
+    parts = cloud_site.parts(plan)
+    return [Removable(it.name, it.reason, lines(it.script, it.check), wanted=it.wanted) for it in parts]
 
 
 def hostname(node: Node) -> Setting:
@@ -59,9 +127,9 @@ fi"""
     return Setting("hostname", "hostname", script)
 
 
-def authorized_keys(plan: Plan, identity: Identity) -> Setting:
+def authorized_keys(plan: Plan, node: Node, identity: Identity) -> Setting:
     """Keys that someone added by hand stay. cloud-init gave its default user the same keys as root."""
-    wanted = [*plan.ssh_keys, *plan.cloud_init.get("ssh_authorized_keys", [])]
+    wanted = [*plan.ssh_keys, *plan.cloud_config(node).get("ssh_authorized_keys", [])]
     own = public_line(identity.ssh_key)
     text = "".join(f"{str(key).strip()}\n" for key in wanted if str(key).strip())
     script = f"""\

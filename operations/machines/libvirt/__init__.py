@@ -118,6 +118,9 @@ class Libvirt(Hypervisor):
         guest.shut_down(self.plan.rollout.timeout)
         guest.start()
 
+    def stop(self, node: Node) -> None:
+        self._guest(node).shut_down(self.plan.rollout.timeout)
+
     def start(self, node: Node) -> None:
         self._guest(node).start()
 
