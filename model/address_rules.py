@@ -1,5 +1,6 @@
 """The cluster's addresses against the other machines that the file names, and the networks of extra cards."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from ipaddress import ip_address, ip_interface, ip_network
@@ -11,10 +12,12 @@ from kubewright.model.charts import BUILT_IN
 from kubewright.model.config.addresses import AnyAddress, Span
 from kubewright.model.errors import Mistake
 from kubewright.model.plan import Plan
+from kubewright.model.words import some
 
 
 class _Taken(NamedTuple):
     span: Span
+    key: str
     what: str
     serves_api: bool = False
 
@@ -27,7 +30,20 @@ def mistakes(plan: Plan) -> Iterator[Mistake]:
                 message = f"{key}: {address} collides with {each.what}; move one of the two"
                 yield Mistake(message, (key, address))
                 break
+    yield from _reserved(plan, taken)
     yield from _cards(plan)
+
+
+def _reserved(plan: Plan, taken: list[_Taken]) -> Iterator[Mistake]:
+    for span in map(_span, plan.network.reserved):
+        inside: dict[str, list[_Taken]] = defaultdict(list)
+        for each in taken:
+            if span.overlaps(each.span):
+                inside[each.key].append(each)
+        for key, found in inside.items():
+            ours = some([each.span.text for each in found])
+            message = f"{key}: {ours} overlaps network.reserved ({span.text}); move it out, or reserve less"
+            yield Mistake(message, (span.text, [each.span.text for each in found]))
 
 
 def _holds(span: Span, address: AnyAddress) -> bool:
@@ -61,11 +77,11 @@ def _taken(plan: Plan) -> Iterator[_Taken]:
         for key, address in own:
             if address:
                 what = f"the address of {node.name} ({plan.key(node, key)})"
-                yield _Taken(_span(address), what, node.is_control_plane)
+                yield _Taken(_span(address), plan.key(node, key), what, node.is_control_plane)
     if plan.network.vip:
-        yield _Taken(_span(plan.network.vip), "network.vip", serves_api=True)
+        yield _Taken(_span(plan.network.vip), "network.vip", "network.vip", serves_api=True)
     for key, text in (*_ranges(plan), *(("network.loadBalancers", each) for each in plan.network.load_balancers)):
-        yield _Taken(_span(text)._replace(text=text), f"{key} ({text})")
+        yield _Taken(_span(text)._replace(text=text), key, f"{key} ({text})")
 
 
 def _urls(plan: Plan) -> Iterator[tuple[str, str | None]]:
@@ -73,7 +89,7 @@ def _urls(plan: Plan) -> Iterator[tuple[str, str | None]]:
     yield "cluster.kubernetesDownloads", plan.kubernetes_downloads
     yield "cluster.talos.factory", plan.talos_factory
     if plan.proxmox:
-        yield "proxmox.endpoint", plan.proxmox.endpoint
+        yield from (("proxmox.endpoint", each) for each in plan.proxmox.endpoints)
     if plan.libvirt:
         yield from ((f"libvirt.hosts.{name}", uri) for name, uri in plan.libvirt.hosts.items())
     for registry, mirrors in plan.registry_mirrors.items():

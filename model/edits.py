@@ -1,10 +1,11 @@
 """The wording and the conditions that single fields of the Plan need for their `Edit`."""
 
+import re
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from kubewright.model.compare import needs_restart, patched
-from kubewright.model.effects import Edit, Effect, just
+from kubewright.model.effects import Edit, Effect, arrow, just
 from kubewright.model.words import some
 
 if TYPE_CHECKING:
@@ -18,22 +19,55 @@ def extensions(old: tuple[str, ...], new: tuple[str, ...]) -> str:
     return f" ({some(edits).replace('siderolabs/', '')})"
 
 
-def growth(old: Mapping[str, int], new: Mapping[str, int]) -> str:
-    return ", disk".join(
-        f" {name} {old[name]}Gi -> {new[name]}Gi" for name in old if new.get(name, old[name]) != old[name]
-    )
+def growth(old: Mapping[str, int], new: Mapping[str, int]) -> str | None:
+    grown = [name for name in old if new.get(name, old[name]) != old[name]]
+    return ", disk".join(f" {name} {old[name]}Gi -> {new[name]}Gi" for name in grown) or None
+
+
+def added(old: Mapping[str, Any], new: Mapping[str, Any]) -> str | None:
+    found = [f"{new[key]}" for key in new if key not in old]
+    return f" {some(found)}" if found else None
+
+
+def dropped(old: Mapping[str, Any], new: Mapping[str, Any]) -> str | None:
+    return added(new, old)
+
+
+def disks(node: Any) -> dict[str, str]:
+    return {disk.name: f"{disk.name} ({disk.size_gib}Gi)" for disk in node.disks}
+
+
+def mounted_at_boot(node: Any) -> dict[str, str]:
+    """Talos sets up only its user volumes while it runs."""
+    mounts = {disk.name: disk.mount for disk in node.disks if node.talos and disk.mount}
+    return {name: mount for name, mount in mounts.items() if not re.fullmatch("/var/mnt/[A-Za-z0-9-]{1,34}", mount)}
+
+
+def cards(node: Any) -> dict[str, str]:
+    return {nic.mac: f"on {nic.bridge}" + (f" with VLAN {nic.vlan}" if nic.vlan else "") for nic in node.nics}
+
+
+def each_kept(old: Mapping[str, Any], new: Mapping[str, Any]) -> str | None:
+    """Of the disks or cards that both have."""
+    found = [f"{key}{arrow()(old[key], new[key])}" for key in old if key in new and old[key] != new[key]]
+    return f" {some(found)}" if found else None
+
+
+def card(key: str, field: str, words: str) -> Edit:
+    """Whatever uses the card loses its network, so the node is drained."""
+
+    def of(node: Any) -> dict[str, Any]:
+        return {nic.mac: getattr(nic, field) for nic in node.nics}
+
+    return Edit("restart", f"nics[].{key}", f"{words} of the card", each_kept, of=of)
+
+
+def devices(old: tuple[Any, ...], new: tuple[Any, ...]) -> str:
+    return " " + " -> ".join(some([it.mapping or it.address for it in each]) or "none" for each in (old, new))
 
 
 def taints(old: tuple[Any, ...], new: tuple[Any, ...]) -> str:
     return f" ({some(sorted({taint.key for taint in set(old) ^ set(new)}))})"
-
-
-def unless_removed(old: object, new: object) -> str | None:
-    return None if new is None else ""
-
-
-def removed(old: object, new: object) -> str | None:
-    return " removed" if new is None else None
 
 
 def unless_auto(old: str, new: str) -> str | None:

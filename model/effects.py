@@ -14,9 +14,9 @@ from kubewright.model.compare import changed_keys, same
 from kubewright.model.words import some
 
 if TYPE_CHECKING:
-    from kubewright.model.plan import Plan
+    from kubewright.model.plan import Node, Plan
 
-Effect = Literal["update", "restart", "upgrade", "rebuild", "new machines only", "fixed"]
+Effect = Literal["update", "restart", "upgrade", "migrate", "rebuild", "new machines only", "fixed"]
 Show = Callable[[Any, Any], str | None]
 
 
@@ -40,6 +40,7 @@ class Edit:
     words: str = ""  # how the change list names it; default: the key's last part
     show: Show = arrow()  # noqa: RUF009  # what follows those words; None where two values come to the same
     _: KW_ONLY
+    also: str = ""  # another key that gives the same field
     of: Callable[[Any], Any] | None = None  # reads what counts from the field's model, where that is not its value
     fact: str = ""  # its name in the birth digest, where that is not the field's
     when: Callable[["Plan", "Plan"], object] | None = None  # the old and new Plans for which it is fixed
@@ -73,9 +74,11 @@ def declared(model: type[BaseModel]) -> list[tuple[str, Edit]]:
 def values(model: BaseModel, plan: "Plan", *effects: str) -> dict[Edit, Value]:
     """The settings of a Plan or Node, and of the sections directly in it, that have one of these effects in `plan`."""
     instead = {**plan.backend_spec.effects, **plan.distribution_spec.effects}
+    # A node's `vm` counts in the Plan as that node sees it.
+    sections = (each for name, each in vars(model).items() if isinstance(each, BaseModel) and name != "vm")
     return {
         edit: Value(effect, name, edit.of(owner) if edit.of else getattr(owner, name))
-        for owner in (model, *(each for each in vars(model).values() if isinstance(each, BaseModel)))
+        for owner in (model, *sections)
         for name, edit in declared(type(owner))
         if (effect := edit.effect if edit.effect == "fixed" else instead.get(edit.key, edit.effect)) in effects
     }
@@ -88,3 +91,9 @@ def differences(old: BaseModel, new: BaseModel, plan: "Plan", *effects: str) -> 
             continue
         if (how := edit.show(before, after)) is not None:
             yield Difference(edit, effect, before, after, edit.subject + how)
+
+
+def reaching(old: "Plan", was: "Node", new: "Plan", node: "Node", *effects: str) -> Iterator[Difference]:
+    """The edits of one node: of its own record, and of the Plan as that node sees it."""
+    yield from differences(was, node, new, *effects)
+    yield from differences(old.seen_by(was), new.seen_by(node), new, *effects)

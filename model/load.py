@@ -4,16 +4,26 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from kubewright.model import birth, charts, corrections, machine_rules, misreadings, rules, unused_rules, version_rules
+from kubewright.model import (
+    birth,
+    charts,
+    corrections,
+    machine_rules,
+    misreadings,
+    placement_rules,
+    rules,
+    unused_rules,
+    version_rules,
+)
 from kubewright.model.addons.cilium_rules import unannounced
 from kubewright.model.changes import missed
+from kubewright.model.compare import is_sealed
 from kubewright.model.config.problems import SealedProblem
 from kubewright.model.config.stack import read_config
 from kubewright.model.errors import ConfigError
 from kubewright.model.plan import API_PORT, Docker, Origins, Plan, Rollout
-from kubewright.model.planner import addons, cluster, kubeadm, libvirt, network, nodes, pools, proxmox, site
+from kubewright.model.planner import addons, cluster, kubeadm, libvirt, network, nodes, placement, pools, proxmox, site
 from kubewright.model.planner.draft import Draft
-from kubewright.model.quorum import SPREAD, quorum_risks
 from kubewright.model.stack_file import TypedConfig, beside, read_stack_file
 from kubewright.model.words import some
 
@@ -59,20 +69,21 @@ def _parse(config: Mapping[str, Any], stack: str, previous: Plan | None) -> Plan
         raise ConfigError(problems)
     if previous:
         plan = plan.model_copy(update={"rollout": plan.rollout.model_copy(update={"missed": missed(previous, plan)})})
-    return corrections.apply(plan, previous)
+    return placement.as_stored(corrections.apply(plan, previous), previous)
 
 
 def _build(draft: Draft) -> Plan:
     given, rollout = draft.config.cluster, draft.config.rollout
     net, machines = network.build(draft), nodes.build(draft)
     kubernetes = draft.distribution.kubernetes
-    backend = getattr(draft.config, draft.backend.name)
+    endpoint = given.endpoint or f"https://{net.vip or machines[0].address}:{API_PORT}" if kubernetes else None
     names = {"hold": sorted(set(rollout.hold)), "allow_data_loss": sorted(set(rollout.allow_data_loss))}
     plan = Plan(
         name=draft.name,
         distribution=given.distribution,
         kubernetes_version=given.kubernetes_version if kubernetes else None,
-        endpoint=given.endpoint or f"https://{net.vip or machines[0].address}:{API_PORT}" if kubernetes else None,
+        endpoint=endpoint,
+        first_endpoint=_first_endpoint(endpoint, draft.previous),
         registry_mirrors=dict(sorted(given.registry_mirrors.items())),
         kubernetes_downloads=given.kubernetes_downloads.rstrip("/"),
         ssh_keys=tuple(dict.fromkeys(given.ssh_keys)),
@@ -80,7 +91,8 @@ def _build(draft: Draft) -> Plan:
         proxmox=proxmox.build(draft),
         libvirt=libvirt.build(draft),
         docker=Docker() if draft.config.docker else None,
-        lost_hosts=tuple(sorted(set(backend.lost_hosts))) if draft.backend.takes("hosts") else (),
+        lost_hosts=tuple(sorted(set(placement.lost(draft)))),
+        host_choices=placement.choices(draft, machines) or None,
         api_names=tuple(sorted(set(given.api_names))),
         site=site.build(draft),
         network=net,
@@ -88,12 +100,14 @@ def _build(draft: Draft) -> Plan:
         rollout=Rollout(**dict(rollout) | names),
         addons=addons.build(draft),
         talos_factory=given.talos.factory.rstrip("/") if given.talos else Plan.model_fields["talos_factory"].default,
-        origins=Origins(
-            dict(sorted((group.key, group.origins()) for group in draft.groups)), unused_rules.dropped(draft)
-        ),
+        origins=Origins(nodes.owners(draft), unused_rules.dropped(draft)),
     )
-    born = tuple(node.model_copy(update={"birth": node.birth or birth.digest(node, plan)}) for node in machines)
-    return plan.model_copy(update={"nodes": born})
+    return birth.settled(plan, draft.previous)
+
+
+def _first_endpoint(endpoint: str | None, previous: Plan | None) -> str | None:
+    first = previous.first_endpoint or previous.endpoint if previous else None
+    return first if first != endpoint and not (is_sealed(first) or is_sealed(endpoint)) else None
 
 
 def warnings(plan: Plan) -> list[str]:
@@ -105,7 +119,7 @@ def warnings(plan: Plan) -> list[str]:
             f"pools.{members[0].pool}.count: {len(members)} control planes survive no more failures than "
             f"{len(members) - 1}; raise the count, or bring the absent node back"
         )
-    found += (f"{plan.backend}.hosts: {risk}; {SPREAD}" for risk in quorum_risks([node.host for node in members]))
+    found += placement_rules.warnings(plan)
     if plan.proxmox and plan.proxmox.insecure:
         found.append(
             "proxmox.insecure: the API's certificate is not checked, so the token can be intercepted; "

@@ -22,9 +22,11 @@ def _sizes(plan: Plan) -> Iterator[tuple[Node, Size, int]]:
 
 def mistakes(plan: Plan) -> Iterator[Mistake]:
     spec = plan.distribution_spec
-    if plan.proxmox and spec.cpu_level and (cpu := plan.proxmox.cpu_type) in _BELOW[spec.cpu_level]:
-        problem = f"cannot run {spec.title}, which needs an {spec.cpu_level} CPU; use x86-64-v2-AES or host"
-        yield Mistake(f"proxmox.vm.cpuType: {cpu} {problem}", cpu)
+    for node in plan.nodes:
+        if plan.proxmox and spec.cpu_level and (cpu := plan.vm(node).cpu_type) in _BELOW[spec.cpu_level]:
+            key = "proxmox.vm.cpuType" if cpu == plan.proxmox.cpu_type else plan.key(node, "vm.cpuType")
+            problem = f"cannot run {spec.title}, which needs an {spec.cpu_level} CPU; use x86-64-v2-AES or host"
+            yield Mistake(f"{key}: {cpu} {problem}", (key, cpu))
     for node, size, given in _sizes(plan):
         if given < size.least:
             yield Mistake(

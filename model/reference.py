@@ -10,7 +10,7 @@ from kubewright.model.config.pools import MAX_NODES
 from kubewright.model.config.settings import Settings
 from kubewright.model.config.stack import NAMESPACE, SECRETS
 from kubewright.model.effects import Effect, declared
-from kubewright.model.planner import pools
+from kubewright.model.planner import numbering, pools
 from kubewright.model.schema import config_schema
 from kubewright.model.specs import BACKENDS, DISTRIBUTIONS
 from kubewright.model.stack_file import MAX_CHARACTERS, MAX_DEPTH, MAX_VALUES
@@ -52,7 +52,7 @@ where there are any.
 | rate | `100Mbit`, `1Gbit`, `100Mbps` | Bits per second |
 | range | `192.0.2.200-192.0.2.220`, `192.0.2.192/27`, `192.0.2.200` | IPv4 or IPv6 |
 | list | `[a, b]`, `a` | A lone value is a list of one |
-| node | `lab-work-2` | `<cluster>-<pool>-<n>` |
+| node | `lab-work-2`, `athos` | `<cluster>-<pool>-<n>`, or a [name of your own](nodes.md) |
 
 Text, URLs and anything inside `values`, `patches` or `cloudInit` may be set with `pulumi config set --secret --path`.
 """
@@ -64,7 +64,7 @@ These keys may be given under `cluster`, in a profile, in a pool, and for one no
 
 - The nearer value wins: the node's, then the pool's, then the cluster's.
 - Only the nearest `profile` counts. It gives what the level that names it lacks, ahead of the levels above that one.
-- `labels` and `disks` merge by name, and Talos's `extensions` and `patches` add up.
+- Mappings such as `labels`, `disks`, `vm` and `cloudInit` merge by name. `extensions` and `patches` add up.
 - Any other list, an `image` and a `bandwidth` are replaced whole. So `taints: []` gives a node none.
 """
 
@@ -75,15 +75,14 @@ _REFUSED = """\
 | Another `namespace` for Cilium, or another `kubeProxyReplacement` in its values | Build a new cluster |
 | A Cilium more than one minor version away | Go one minor at a time |
 | A smaller disk | Raise the node's `generation` |
-| A downgrade, or a skipped minor version | Go up one minor at a time |
+| Going back a minor version, or skipping one | Go up one minor at a time |
 | Workers on a newer Kubernetes minor than a held control plane, or a held node two minors behind | Release the hold |
-| An address, VM id, MAC address or device that another node still has, as after renaming a pool | \
-Remove that node first |
-| Rebuilding more than one control plane, or more than `rollout.batch` workers, or some of both | Hold the rest, and \
-release them in turn |
-| Rebuilding or removing every control plane, or the only one | Let new ones join first |
-| Removing or rebuilding a node that has data disks | List it in `rollout.allowDataLoss` |
-| Dropping a libvirt host that still has nodes | Move them first |
+| An address, VM id, MAC address or device that another node still has, as after a renaming | Remove that node first |
+| Rebuilding the only control plane, or removing them all | Let new ones join first |
+| Removing a data disk, or removing or rebuilding a node that has one | List the node in `rollout.allowDataLoss` |
+| Dropping a libvirt host that still has nodes | Move them first, or list it in `lostHosts` |
+| `lostHosts` that hold half of the control planes or more | [Restore](recovery.md) |
+| A `cluster.endpoint` that the API's certificate lacks | Add it to `cluster.apiNames` first |
 
 The number of control planes must be odd. An even number that results from `absent` only warns, so that one dead
 member of three can leave; `count: 4` with one node absent is three again.
@@ -108,27 +107,32 @@ def _limits() -> str:
 |---|---|
 | Nodes | {MAX_NODES:,}. The default IPv4 pod range has room for 256 |
 | Per node | {pools.MAX_DISKS} data disks, {pools.MAX_DEVICES} devices, {pools.MAX_NICS} more network cards |
-| VM ids | Never {pools.CSI_VM_ID}, which owns the CSI's volumes |
+| VM ids | Never {numbering.CSI_VM_ID}, which owns the CSI's volumes |
 | Talos | {pairs} |
 | A Talos node | Needs an x86-64-v2 CPU. Talos asks for a 10Gi disk and 1Gi, or 2 CPUs and 2Gi for a control plane |
 {minimums}| File | {MAX_CHARACTERS:,} characters, {MAX_VALUES:,} values with aliases written out, {MAX_DEPTH} levels |
 """
 
 
+def _sections(model: type[plan.Frozen]) -> Iterator[type[plan.Frozen]]:
+    for each in model.__subclasses__():
+        if each.__module__.startswith(plan.__name__):
+            yield each
+            yield from _sections(each)
+
+
 def effects() -> list[tuple[str, str, str]]:
     """Each declared key, with an effect and where that applies."""
     found = []
-    for _, edit in (
-        each
-        for model in plan.Frozen.__subclasses__()
-        if model.__module__.startswith(plan.__name__)
-        for each in declared(model)
-    ):
-        found.append((edit.key, str(edit.effect), edit.note))
-        for spec in (*BACKENDS.values(), *DISTRIBUTIONS.values()):
-            if edit.key in spec.effects and edit.effect != "fixed":
-                found.append((edit.key, spec.effects[edit.key], f"on {spec.name}"))
-    return found
+    for _, edit in (each for model in _sections(plan.Frozen) for each in declared(model)):
+        # What the cluster sets for every node, the cascade sets for some.
+        written = "cloudInit" if edit.key == "cluster.cloudInit" else edit.key
+        for key in filter(None, (written, edit.also, re.sub(r"^proxmox\.vm\.", "vm.", written))):
+            found.append((key, str(edit.effect), edit.note))
+            for spec in (*BACKENDS.values(), *DISTRIBUTIONS.values()):
+                if edit.key in spec.effects and edit.effect != "fixed":
+                    found.append((key, spec.effects[edit.key], f"on {spec.name}"))
+    return list(dict.fromkeys(found))
 
 
 def _consequences() -> str:
@@ -187,6 +191,7 @@ def reference() -> str:
         own = {
             key: row for key, row in rows.items() if settings.get(re.sub(r"^NAME\.(nodes\.NAME\.)?", "", key)) != row
         }
+        own = rows if name in BACKENDS else own
         about = section["description"] + (" It takes the [node settings](#node-settings)." if own != rows else "")
         parts.append("\n".join([f"## `{NAMESPACE}:{name}`", "", about, *_table(f"{name}.", own), ""]))
     secrets = [f"| `{NAMESPACE}:{name}` | {about} |" for name, about in SECRETS.items()]

@@ -3,12 +3,16 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from kubewright.model import addon_rules, rules, unused_rules, version_rules, waves
+from kubewright.model import addon_rules, endpoint, placement_rules, rules, unused_rules, version_rules, waves
 from kubewright.model.effects import differences
-from kubewright.model.plan import Node, Plan
+from kubewright.model.plan import Disk, Node, Plan
 from kubewright.model.words import ANEW, some
 
 _Pairs = list[tuple[Node, Node]]
+_OWN_FOLDERS = (
+    *(f"/var/lib/{name}" for name in ("etcd", "kubelet", "containerd", "kubewright")),
+    *("/etc", "/opt/cni", "/opt/kubewright"),
+)
 
 
 def refusals(old: Plan | None, new: Plan) -> list[str]:
@@ -22,15 +26,17 @@ def refusals(old: Plan | None, new: Plan) -> list[str]:
     pairs = [(before[node.name], node) for node in new.nodes if node.name in before]
     kept = [(was, node) for was, node in pairs if was.birth == node.birth]
     rebuilt = [(was, node) for was, node in pairs if was.birth != node.birth]
-    fixed = list(_fixed(old, new))
+    fixed = list(_fixed(old, new)) or list(placement_rules.refusals(old, new))
     return [
         *fixed,
+        *endpoint.refusals(old, new),
         *_shrunk(new, kept),
         *version_rules.refusals(new, kept),
         *_reuse(old, new),
-        *_lost_hosts(old, new),
+        *_dropped_hosts(old, new),
         *([] if fixed else waves.refusals(old, new, kept, rebuilt)),
-        *_data(old, new, kept),
+        *_under_the_member(new, kept),
+        *_data(old, new),
         *unused_rules.leftovers(new, old),
         *rules.mistakes(new, old),
         *addon_rules.refusals(old, new),
@@ -56,16 +62,16 @@ def _identity(old: Plan, new: Plan) -> Iterator[str]:
 def _fixed(old: Plan, new: Plan) -> Iterator[str]:
     for edit, _, was, now, _ in differences(old, new, new, "fixed"):
         if not edit.when or edit.when(old, new):
-            moved = not new.network.vip and old.control_planes[:1] != new.control_planes[:1]
             why = " (with no VIP it is the control plane's own address)"
-            yield _cannot(edit.key, was, now, why if edit.key == "cluster.endpoint" and moved else "")
+            yield _cannot(edit.key, was, now, why if edit.key == "cluster.endpoint" else "")
 
 
 def _shrunk(new: Plan, kept: _Pairs) -> Iterator[str]:
     found = defaultdict(list)
     for was, node in kept:
         sizes = [("disk", was.disk_gib, node.disk_gib)]
-        sizes += [(f"disks.{a.name}.size", a.size_gib, b.size_gib) for a, b in zip(was.disks, node.disks, strict=True)]
+        had = {disk.name: disk.size_gib for disk in was.disks}
+        sizes += [(f"disks.{disk.name}.size", had.get(disk.name, 0), disk.size_gib) for disk in node.disks]
         for key, before, after in sizes:
             if after < before:
                 found[new.key(node, key), before, after].append(node.name)
@@ -73,6 +79,21 @@ def _shrunk(new: Plan, kept: _Pairs) -> Iterator[str]:
         yield (
             f"{key}: {after}Gi is smaller than the {before}Gi of {some(names)}, and a disk cannot shrink; "
             f"keep {before}Gi, or rebuild each node by raising its generation"
+        )
+
+
+def _under_the_member(new: Plan, kept: _Pairs) -> Iterator[str]:
+    """A mount that comes or goes there would hide or take away what makes the machine a member."""
+    found = defaultdict(list)
+    for was, node in kept if new.has_kubernetes else ():
+        before, after = ({(disk.name, disk.mount) for disk in each.disks if disk.mount} for each in (was, node))
+        for name, mount in sorted(before ^ after):
+            if any(f"{mount}/".startswith(f"{own}/") or own.startswith(f"{mount}/") for own in _OWN_FOLDERS):
+                found[new.key(node, f"disks.{name}.mount"), mount].append(node.name)
+    for (key, mount), names in found.items():
+        yield (
+            f"{key}: {mount} holds the running data of {some(names)}, so a disk cannot come or go there in place; "
+            "raise the pool's or the node's generation in the same edit"
         )
 
 
@@ -86,25 +107,35 @@ def _reuse(old: Plan, new: Plan) -> Iterator[str]:
                 told.add(node.pool)
                 yield (
                     f"{new.key(node, key)}: {node.name} would reuse {thing}, which {owners[thing]} still has "
-                    "(a renamed pool is a new one); pick a free one, or remove the old node in an earlier `pulumi up`"
+                    "(a renamed node or pool is a removal and an addition); "
+                    "pick a free one, or remove the old node in an earlier `pulumi up`"
                 )
 
 
-def _lost_hosts(old: Plan, new: Plan) -> Iterator[str]:
+def _dropped_hosts(old: Plan, new: Plan) -> Iterator[str]:
     if new.libvirt:
         for host in sorted({str(node.host) for node in old.nodes} - set(new.libvirt.hosts)):
             names = some([node.name for node in old.nodes if node.host == host])
             yield (
                 f"libvirt.hosts: {host} is gone, and {names} cannot be removed without its URI; "
-                "keep it until they have left, and move them with the pool's `hosts`"
+                "keep it until they have left: move them with the pool's `hosts`, or give it up with lostHosts"
             )
 
 
-def _data(old: Plan, new: Plan, kept: _Pairs) -> Iterator[str]:
-    safe = {node.name for _, node in kept} | set(new.rollout.allow_data_loss)
-    if doomed := [node for node in old.nodes if node.disks and node.name not in safe]:
-        disks = some(sorted({disk.name for node in doomed for disk in node.disks}))
-        yield (
-            f"rollout.allowDataLoss: removing or rebuilding {some([node.name for node in doomed], 20)} deletes data "
-            f"disks ({disks}); move the data off, then list each of these nodes under rollout.allowDataLoss"
-        )
+def _data(old: Plan, new: Plan) -> Iterator[str]:
+    """A node of a lost host needs the consent too: it comes back empty, and its disks may be on shared storage."""
+    after = {node.name: node for node in new.nodes}
+    doomed: dict[str, dict[str, tuple[Disk, ...]]] = defaultdict(dict)
+    for was in old.nodes:
+        node = after.get(was.name)
+        if was.name not in new.rollout.allow_data_loss and (disks := was.disks_lost_to(node)):
+            how = "kept" if node and node.birth == was.birth else "lost" if was.host in new.lost_hosts else "gone"
+            doomed[how][was.name] = disks
+    for how, nodes in doomed.items():
+        names, lost = some(list(nodes), 20), some(sorted({disk.name for each in nodes.values() for disk in each}))
+        problem = {
+            "kept": f"the edit deletes data disks ({lost}) of {names}; move the data off",
+            "lost": f"the data disks ({lost}) of {names} are given up with their host; see that you can do without",
+            "gone": f"removing or rebuilding {names} deletes data disks ({lost}); move the data off",
+        }[how]
+        yield f"rollout.allowDataLoss: {problem}, then list each of these nodes under rollout.allowDataLoss"

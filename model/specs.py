@@ -84,7 +84,10 @@ _ALL: tuple[Spec, ...] = (
         unused_images="kubewright.operations.machines.proxmox.images:unused",
         plugins=("proxmoxve",),
         keys=(*_VM_KEYS, "datastore", "firstVmId", "vmId", "vm", "csi"),
-        effects={"network.mtu": "restart"},  # it changes a card in place
+        effects={
+            "network.mtu": "restart",  # it changes a card in place
+            "pools.NAME.nodes.NAME.host": "migrate",
+        },
         local=False,
         bridge="vmbr0",
         topology=True,
@@ -133,6 +136,8 @@ _ALL: tuple[Spec, ...] = (
         },
         effects={
             **dict.fromkeys(("disk", "disks.NAME.size"), "restart"),  # it grows a file system only at boot
+            "disks.NAME.mount": "rebuild",  # a volume is labelled after its mount, and a second finds no room
+            "cluster.endpoint": "restart",
             # containerd reads both only as it starts
             **dict.fromkeys(("cluster.trustedCAs", "cluster.registryCredentials"), "restart"),
         },
@@ -156,6 +161,7 @@ _ALL: tuple[Spec, ...] = (
         machine_config="kubewright.components:KubeadmMachineConfig",
         programs=("kubectl",),
         keys=("sshKeys", "cloudInit", "kubeadm", *_KUBERNETES_KEYS),
+        effects={"cluster.proxy": "update"},
         oldest_kubernetes=(1, 32),
         cnis=("cilium", "bridge", "none"),
         minimums={"cpu": (2, ""), "memory": (1700, "Mi")},
@@ -167,6 +173,7 @@ _ALL: tuple[Spec, ...] = (
         title="none",
         distribution="kubewright.operations.distributions.bare:Bare",
         keys=("sshKeys", "cloudInit"),
+        effects={"cluster.proxy": "update"},
         clustered=False,
         kubernetes=False,
     ),

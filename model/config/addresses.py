@@ -31,7 +31,16 @@ class Span(NamedTuple):
         return same_family and int(self.first) <= int(other.last) and int(other.first) <= int(self.last)
 
 
+def _static(value: Any) -> None:
+    if isinstance(value, str) and value.lower() in ("dhcp", "dhcp4", "dhcp6", "auto", "slaac"):
+        raise ValueError(
+            "is not possible, as etcd and the certificates need static addresses; give one outside the DHCP range "
+            "(list that under network.reserved), or one that has a reservation on the DHCP server for the node's `mac`"
+        )
+
+
 def _address(value: Any, family: int | None = None) -> AnyAddress:
+    _static(value)
     what = f"an IPv{family} address" if family else "an IP address"
     if isinstance(value, str) and re.fullmatch(r"[0-9a-fA-F.:]+/[0-9]+", value):
         raise ValueError(f"has a prefix length; write just {value.partition('/')[0]}")
@@ -74,6 +83,7 @@ def _span(value: Any) -> Span:
 
 
 def _card_address(value: Any) -> IPv4Interface:
+    _static(value)
     try:
         return IPv4Interface(value if isinstance(value, str) and "/" in value else "")
     except ValueError:

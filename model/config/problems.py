@@ -76,6 +76,8 @@ def _sentence(error: ErrorDetails, root: type[Section]) -> str:
 
 
 def _advice(key: str, stray: Stray, root: type[Section]) -> str:
+    if stray.hint:
+        return stray.hint
     if "." in key and key.partition(".")[0] in stray.known:
         return "nest it, or set it with `pulumi config set --path`"
     if stray.guess:

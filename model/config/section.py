@@ -41,6 +41,7 @@ class Section(BaseModel):
     # Keys whose mere presence means something, so that an empty one is not the same as none.
     switches: ClassVar[frozenset[str]] = frozenset()
     short_form: ClassVar[str | None] = None  # the JSON type that `expand` takes in place of a mapping
+    hints: ClassVar[Mapping[str, str]] = {}  # for keys that people look for here
     indivisible: ClassVar[bool] = False  # in the cascade a nearer one replaces it, and is not merged into it
 
     @classmethod
@@ -67,9 +68,11 @@ class Section(BaseModel):
             raise PydanticCustomError("section", "", {"keys": ", ".join(cls.known_keys()[:4])})
         known = cls.known_keys()
         given = {str(key): item for key, item in value.items() if item is not None or key in cls.switches}
-        unknown = {str(key): nearest(str(key), known) for key in value if key not in known}
+        unknown = {
+            str(key): None if key in cls.hints else nearest(str(key), known) for key in value if key not in known
+        }
         if not info.context:
-            return given | {key: Stray(guess, known) for key, guess in unknown.items()}
+            return given | {key: Stray(guess, known, cls.hints.get(key)) for key, guess in unknown.items()}
         required = [field.alias for field in cls.model_fields.values() if field.is_required()]
         lost = dict.fromkeys(filter(None, [*required, *unknown.values()]), BAD)
         return lost | {key: item for key, item in given.items() if key in known}
@@ -104,5 +107,5 @@ class Section(BaseModel):
 class Stray:
     """Stands for an unknown key's value, which may be a secret, and carries what the message needs."""
 
-    def __init__(self, guess: str | None, known: list[str]) -> None:
-        self.guess, self.known = guess, known
+    def __init__(self, guess: str | None, known: list[str], hint: str | None = None) -> None:
+        self.guess, self.known, self.hint = guess, known, hint

@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 
 from kubewright.model.config import addresses as net
 from kubewright.model.config.documents import CloudConfig
 from kubewright.model.config.kubeadm import KubeadmConfig
-from kubewright.model.config.proxmox import VmConfig
+from kubewright.model.config.proxmox import DISK_FLAGS, VmConfig
 from kubewright.model.config.section import Section
 from kubewright.model.config.talos import TalosConfig
 from kubewright.model.config.values import (
@@ -111,6 +111,10 @@ class DiskConfig(Section):
         None, description="Where to mount it, formatted. Without this it is left blank."
     )
 
+    hints: ClassVar[Mapping[str, str]] = DISK_FLAGS | dict.fromkeys(
+        ("cache", "backup"), "on Proxmox, set it for all of a node's disks under vm.disk"
+    )
+
 
 class DeviceConfig(Section):
     mapping: Annotated[str, matching("name", TAG, "is not a mapping's name; write it like gpu-video")] | None = Field(
@@ -182,6 +186,10 @@ class Profile(Section):
         None, description="With kubeadm. Its patches are added to those of the levels above."
     )
     talos: TalosConfig | None = Field(None, description="Its lists are added to those of the levels above.")
+
+    hints: ClassVar[Mapping[str, str]] = dict.fromkeys(
+        ("cpuType", "machine", "bios", "tags", "startupOrder"), "on Proxmox, put it under `vm` here"
+    )
 
 
 class Settings(Profile):

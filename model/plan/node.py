@@ -3,10 +3,13 @@
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
+from pydantic import AfterValidator
+
 from kubewright.model import edits
+from kubewright.model.cloud_config import as_meant
 from kubewright.model.effects import Edit, arrow, just, keys
 from kubewright.model.plan.base import Frozen, Role
-from kubewright.model.plan.kubeadm import NodeKubeadm
+from kubewright.model.plan.kubeadm import KUBEADM_EDITS, NodeKubeadm
 from kubewright.model.plan.proxmox import Vm
 from kubewright.model.plan.talos import NodeTalos
 from kubewright.model.words import size
@@ -65,29 +68,45 @@ class Node(Frozen):
     name: str
     pool: str
     role: Annotated[Role, Edit("rebuild", "pools.NAME.role")]
-    generation: Annotated[int, Edit("rebuild", "pools.NAME.nodes.NAME.generation")] = 1
-    birth: str  # a digest of all that only a rebuild can change; the machine is replaced when it differs
-    address: Annotated[str, Edit("rebuild", "pools.NAME.firstAddress", "address")]
-    address6: Annotated[str | None, Edit("rebuild", "pools.NAME.firstAddress6", "IPv6 address")] = None
+    # its own, plus as much as its pool's was raised
+    generation: Annotated[int, Edit("rebuild", "pools.NAME.nodes.NAME.generation", also="pools.NAME.generation")] = 1
+    birth: str  # a digest of what the machine was made with; it is replaced when this differs
+    born_with: dict[str, Any] | None = None  # the digest's facts that have changed in place since, as they were
+    address: Annotated[str, Edit("rebuild", "pools.NAME.firstAddress", "address", also="pools.NAME.nodes.NAME.address")]
+    address6: Annotated[
+        str | None, Edit("rebuild", "pools.NAME.firstAddress6", "IPv6 address", also="pools.NAME.nodes.NAME.address6")
+    ] = None
     mac: Annotated[str, Edit("rebuild", "pools.NAME.nodes.NAME.mac", "MAC address")]
     host: Annotated[
         str | None, Edit("rebuild", "pools.NAME.nodes.NAME.host", note="or a pool's `hosts` that drop it")
     ] = None
     home: str | None = None  # the host that it returns to after maintenance
-    vm_id: Annotated[int | None, Edit("rebuild", "pools.NAME.firstVmId", "VM id")] = None
-    datastore: Annotated[str | None, Edit("rebuild", "datastore")] = None
+    vm_id: Annotated[
+        int | None, Edit("rebuild", "pools.NAME.firstVmId", "VM id", also="pools.NAME.nodes.NAME.vmId")
+    ] = None
+    given_vm_id: int | None = None  # the id that the file gives, where a lost host still has that one
+    datastore: Annotated[str | None, Edit("migrate", "datastore")] = None
     cpu: Annotated[int, Edit("restart", "cpu")]
     memory_mib: Annotated[int, Edit("restart", "memory", show=arrow(size))]
     disk_gib: Annotated[int, Edit("update", "disk", show=arrow("{}Gi".format))]
     disks: Annotated[
         tuple[Disk, ...],
+        Edit("update", "disks", "new data disk", edits.added, of=edits.disks, note="a new one"),
         Edit(
-            "rebuild",
+            "restart",
             "disks",
-            "data disks",
-            edits.CHANGED,
-            of=lambda node: {it.name: it.mount or "" for it in node.disks},
-            note="a name or `mount`",
+            "mounted at boot:",
+            edits.added,
+            of=edits.mounted_at_boot,
+            note="a new one that Talos mounts outside /var/mnt",
+        ),
+        Edit("restart", "disks", "deletes the data disk", edits.dropped, of=edits.disks, note="a removal"),
+        Edit(
+            "restart",
+            "disks.NAME.mount",
+            "mount of the disk",
+            edits.each_kept,
+            of=lambda node: {it.name: it.mount for it in node.disks},
         ),
         Edit(
             "update",
@@ -97,8 +116,16 @@ class Node(Frozen):
             of=lambda node: {it.name: it.size_gib for it in node.disks},
         ),
     ] = ()
-    devices: Annotated[tuple[Device, ...], Edit("rebuild", "devices", show=edits.CHANGED)] = ()
-    nics: Annotated[tuple[Nic, ...], Edit("rebuild", "nics", "extra network cards", edits.CHANGED)] = ()
+    devices: Annotated[tuple[Device, ...], Edit("restart", "devices", show=edits.devices)] = ()
+    nics: Annotated[
+        tuple[Nic, ...],
+        Edit("update", "nics", "new network card", edits.added, of=edits.cards, note="a new one"),
+        Edit("restart", "nics", "removes the network card", edits.dropped, of=edits.cards, note="a removal"),
+        edits.card("bridge", "bridge", "bridge"),
+        edits.card("vlan", "vlan", "VLAN"),
+        edits.card("mtu", "mtu", "MTU"),
+        edits.card("firstAddress", "address", "address"),
+    ] = ()
     bandwidth: Annotated[Bandwidth | None, Edit("update", "bandwidth", "bandwidth limits", just())] = None
     # the user's, with region and zone on Proxmox
     labels: Annotated[dict[str, str], Edit("update", "labels", show=keys)] = {}
@@ -110,12 +137,17 @@ class Node(Frozen):
     # None on Docker
     image: Annotated[Image | None, Edit("new machines only", "image", show=just(), of=edits.chosen_image)] = None
     vm: Vm | None = None  # where it differs from `Plan.proxmox`; ask `Plan.vm`
-    cloud_init: dict[str, Any] | None = None  # where it differs from the Plan's; ask `Plan.cloud_config`
-    kubeadm: NodeKubeadm | None = None
+    # where it differs from the Plan's; ask `Plan.cloud_config`
+    cloud_init: Annotated[dict[str, Any], AfterValidator(as_meant)] | None = None
+    kubeadm: Annotated[NodeKubeadm | None, *KUBEADM_EDITS] = None
     talos: Annotated[
         NodeTalos | None,
         edits.patches("update", "those that Talos applies live"),
-        edits.patches("restart", "the others, and a control plane's for `cluster.apiServer` and `cluster.etcd`"),
+        edits.patches(
+            "restart",
+            "the others, such as `machine.env`, CAs and registry logins, "
+            "and a control plane's for etcd, the API server and the scheduler",
+        ),
     ] = None
 
     @property
@@ -125,6 +157,11 @@ class Node(Frozen):
     def takes_pods(self, tolerated: str | None = None) -> bool:
         """Whether a pod may be scheduled here that tolerates at most the taint with this key."""
         return all(taint.key == tolerated or taint.effect == "PreferNoSchedule" for taint in self.taints)
+
+    def disks_lost_to(self, later: "Node | None") -> tuple[Disk, ...]:
+        """The data disks that go when this node becomes that one, or is removed."""
+        kept = {disk.name for disk in later.disks} if later and later.birth == self.birth else ()
+        return tuple(disk for disk in self.disks if disk.name not in kept)
 
     def exclusive(self) -> Iterator[tuple[str, str]]:
         """What no other node may have, in words, each after the setting that gives it."""

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, Field
 from kubewright.model import cloud_init_edits
 from kubewright.model.cloud_config import as_meant
 from kubewright.model.effects import Edit, just
+from kubewright.model.endpoint import is_fixed
 from kubewright.model.errors import Mistake
 from kubewright.model.plan.addons import Addons
 from kubewright.model.plan.base import Frozen
@@ -18,6 +19,8 @@ from kubewright.model.plan.node import Node
 from kubewright.model.plan.proxmox import Proxmox, Vm
 from kubewright.model.plan.site import Site
 from kubewright.model.specs import BACKENDS, DISTRIBUTIONS, Action, BackendSpec, DistributionSpec
+
+_OWN_KEYS = {"firstAddress": "address", "firstAddress6": "address6", "firstVmId": "vmId"}
 
 
 class Docker(Frozen):
@@ -54,8 +57,11 @@ class Plan(Frozen):
     kubernetes_version: str | None = None
     # https://host:port; None without Kubernetes
     endpoint: Annotated[
-        str | None, Edit("fixed", "cluster.endpoint", when=lambda old, new: old.network.vip == new.network.vip)
+        str | None,
+        Edit("update", "cluster.endpoint", "API endpoint", note="to a name in `apiNames`, or to the VIP"),
+        Edit("fixed", "cluster.endpoint", when=is_fixed, note="where it is the control plane's own address"),
     ] = None
+    first_endpoint: str | None = None  # the one that the cluster was made with, once it has another. Tokens name it
     api_names: Annotated[tuple[str, ...], Edit("update", "cluster.apiNames", "API names", just())] = ()
     site: Site = Site()
     talos_factory: str = "https://factory.talos.dev"
@@ -84,6 +90,7 @@ class Plan(Frozen):
     libvirt: Libvirt | None = None
     docker: Docker | None = None
     lost_hosts: tuple[str, ...] = ()  # gone for good, so nothing may call them
+    host_choices: dict[str, tuple[str, ...]] | None = None  # by node: the hosts that it may have. None: not recorded
     network: Network
     # control planes first, then by pool and number
     nodes: Annotated[tuple[Node, ...], Edit("fixed", "proxmox.region", of=lambda plan: plan.region)]
@@ -139,10 +146,19 @@ class Plan(Frozen):
     def cloud_config(self, node: Node) -> dict[str, Any]:
         return self.cloud_init if node.cloud_init is None else node.cloud_init
 
+    def seen_by(self, node: Node) -> "Plan":
+        """As if the node's own VM settings and cloud-config were the whole cluster's."""
+        own: dict[str, Any] = {} if node.cloud_init is None else {"cloud_init": node.cloud_init}
+        if node.vm and self.proxmox:
+            own["proxmox"] = self.proxmox.model_copy(update=dict(node.vm))
+        return self.model_copy(update=own) if own else self
+
     def key(self, node: Node, setting: str) -> str:
         """The key under which the user wrote a node's setting, such as `profiles.small.disk` for `disk`."""
         pool, owners = f"pools.{node.pool}", self.origins.owners
         found = owners.get(f"{pool}.nodes.{node.name}", owners.get(pool, {}))
+        if (own := _OWN_KEYS.get(setting, "")) in found:
+            setting = own
         return f"{found.get(setting, pool)}.{setting}"
 
     def node(self, name: str) -> Node | None:

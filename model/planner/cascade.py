@@ -3,11 +3,13 @@
 The nearest `profile` counts, and lies just below the level that names it.
 """
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
+from kubewright.model.config.pools import NodeConfig
 from kubewright.model.config.problems import show
 from kubewright.model.config.section import BAD, Section
 from kubewright.model.config.settings import Profile, Settings
@@ -49,12 +51,25 @@ def gives_settings(section: Section) -> bool:
     return not section.model_fields_set.isdisjoint(Settings.model_fields)
 
 
+class Seat(NamedTuple):
+    """A node, before it is spelled out."""
+
+    name: str
+    pool: str
+    number: int | None  # the n of `<cluster>-<pool>-<n>`, also where the file lists such a name in place of a count
+    own: NodeConfig
+
+    @property
+    def key(self) -> str:
+        return f"pools.{self.pool}.nodes.{self.name}"
+
+
 @dataclass(frozen=True)
 class Group:
     """Nodes of one pool that have the same settings: one that has its own, or all the others."""
 
     pool: str
-    numbers: list[int]
+    seats: list[Seat]
     levels: list[Level]  # the farthest first
     profiles: Any
 
@@ -94,7 +109,8 @@ class Group:
         lists = [(key, (layer.get("talos") or {}).get("patches", ())) for key, layer in self._layers]
         givers = [key for key, patches in lists for _ in patches]
         found |= {f"talos.patches.{place}": key for place, key in enumerate(givers) if key != f"pools.{self.pool}"}
-        return {path: found[path] for path in sorted(found) if not path.startswith("labels.")}
+        # What lies deeper in a cloud-config is the user's, and may be secret.
+        return {path: found[path] for path in sorted(found) if not re.match(r"labels\.|cloudInit\..*\.", path)}
 
     @property
     def has_own_cards(self) -> bool:

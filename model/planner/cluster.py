@@ -131,7 +131,7 @@ def _image(draft: Draft, owner: str, section: Profile) -> Iterator[str]:
 
 
 def _size(draft: Draft) -> Iterator[str]:
-    if (total := sum(pool.count for pool in draft.config.pools.values())) > MAX_NODES:
+    if (total := sum(pool.size for pool in draft.config.pools.values())) > MAX_NODES:
         yield f"pools: {total} nodes are more than the limit of {MAX_NODES}; lower the counts"
     elif not draft.distribution.kubernetes and not draft.count("worker") + draft.count("control-plane"):
         yield "pools: there is no node; add a pool with a count of 1 or more"
@@ -141,12 +141,13 @@ def _control_planes(draft: Draft) -> Iterator[str]:
     if not draft.distribution.kubernetes:
         return
     pools = {name: pool for name, pool in draft.config.pools.items() if pool.role == "control-plane"}
-    key = ", ".join(key_of(["pools", name, "count"]) for name in pools) or "pools"
     count = draft.count("control-plane")
+    keys = {name: "nodes" if pool.count is None else "count" for name, pool in pools.items()}
+    key = ", ".join(key_of(["pools", name, keys[name]]) for name in pools) or "pools"
     if not count:
         yield f"{key}: 0 control planes cannot run a cluster; have 1, 3 or 5 nodes with the role control-plane"
     # An even number that comes from `absent` only warns: that is how a dead member of three leaves.
-    elif count % 2 == 0 and count == sum(pool.count for pool in pools.values()):
+    elif count % 2 == 0 and count == sum(pool.size for pool in pools.values()):
         yield (
             f"{key}: {count} control planes are an even number, which survives no more failures than {count - 1}; "
             f"use an odd number, {count - 1} or {count + 1}"

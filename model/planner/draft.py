@@ -1,18 +1,18 @@
 """A config on its way to a Plan, with what several subjects need to know of it."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from ipaddress import IPv6Address
 from typing import Any, TypeVar, TypeVarTuple
 
-from kubewright.model.config.pools import PoolConfig
+from kubewright.model.config.pools import NodeConfig, PoolConfig
 from kubewright.model.config.problems import show
 from kubewright.model.config.section import BAD, Unreadable
 from kubewright.model.config.stack import StackConfig
-from kubewright.model.plan import Plan
-from kubewright.model.planner.cascade import Group, Level, gives_settings, read
+from kubewright.model.plan import Node, Plan
+from kubewright.model.planner.cascade import Group, Level, Seat, gives_settings, read
 from kubewright.model.specs import BACKENDS, DISTRIBUTIONS, BackendSpec, DistributionSpec
 
 T = TypeVar("T")
@@ -58,14 +58,32 @@ class Draft:
     def node_name(self, pool: str, number: int) -> str:
         return f"{self.name}-{pool}-{number}"
 
-    def numbers(self, name: str) -> list[int]:
-        """The n of each node that the pool has."""
+    def number(self, pool: str, node: str) -> int | None:
+        found = re.fullmatch(rf"{re.escape(self.name)}-{re.escape(pool)}-([1-9][0-9]{{0,3}})", node)
+        return int(found[1]) if found else None
+
+    def seats(self, name: str) -> list[Seat]:
+        """The nodes that the pool has, in the Plan's order."""
         pool = self.config.pools[name]
-        absent = {node for node, settings in pool.nodes.items() if settings.absent}
-        return [n for n in range(1, pool.count + 1) if not absent or self.node_name(name, n) not in absent]
+        size, plain = pool.size, NodeConfig()
+        if pool.count is None:
+            found = [Seat(node, name, self.number(name, node), own) for node, own in pool.nodes.items()]
+            found.sort(key=lambda seat: (seat.number is None, seat.number, seat.name))
+        else:
+            names = {number: self.node_name(name, number) for number in range(1, size + 1)}
+            found = [Seat(node, name, number, pool.nodes.get(node, plain)) for number, node in names.items()]
+        return [seat for seat in found if not seat.own.absent]
+
+    @property
+    def all_seats(self) -> list[Seat]:
+        return [seat for name in sorted(self.config.pools) for seat in self.seats(name)]
 
     def count(self, role: str) -> int:
-        return sum(len(self.numbers(name)) for name, pool in self.config.pools.items() if pool.role == role)
+        return sum(len(self.seats(name)) for name, pool in self.config.pools.items() if pool.role == role)
+
+    @cached_property
+    def before(self) -> dict[str, Node]:
+        return {node.name: node for node in self.previous.nodes} if self.previous else {}
 
     @cached_property
     def groups(self) -> list[Group]:
@@ -77,14 +95,12 @@ class Draft:
     def _groups(self, name: str, pool: PoolConfig) -> Iterator[Group]:
         levels: list[Level] = [("cluster", read(self.config, "cluster")), (f"pools.{name}", pool)]
         profiles = read(self.config, "profiles")
-        rest = dict(attempt(lambda: [(self.node_name(name, n), n) for n in self.numbers(name)]))
-        own = [
-            Group(name, [rest.pop(node)], [*levels, (f"pools.{name}.nodes.{node}", each)], profiles)
-            for node, each in attempt(lambda: pool.nodes.items())
-            if node in rest and gives_settings(each)
-        ]
-        if rest or not own:
-            yield Group(name, list(rest.values()), levels, profiles)
+        seats = list(attempt(self.seats, name))
+        own = [Group(name, [it], [*levels, (it.key, it.own)], profiles) for it in seats if gives_settings(it.own)]
+        rest = [seat for seat in seats if not gives_settings(seat.own)]
+        # Where the nodes cannot be read, they may have what the pool lacks.
+        if rest or not (own or (read(pool, "nodes") and read(pool, "count") is None)):
+            yield Group(name, rest, levels, profiles)
         yield from own
 
     @cached_property
@@ -98,14 +114,3 @@ class Draft:
         named = {read(section, "profile") for section in found.values()}
         profiles = attempt(lambda: self.config.profiles.items())
         return found | {f"profiles.{show(name)}": each for name, each in profiles if name in named}
-
-    def offset(self, pool: PoolConfig) -> int:
-        """How far into the subnet the pool starts."""
-        subnet = self.config.network.subnet
-        if pool.first_address not in subnet:
-            raise Unreadable("firstAddress")
-        return int(pool.first_address) - int(subnet.network_address)
-
-    def first_address6(self, pool: PoolConfig) -> IPv6Address | None:
-        subnet6 = self.config.network.subnet6
-        return pool.first_address6 or subnet6.network_address + self.offset(pool) if subnet6 else None

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from kubewright.model.config.addresses import AnyAddress, AnyNetwork, Span
 from kubewright.model.plan import Network
+from kubewright.model.planner import numbering
 from kubewright.model.planner.cascade import Group
 from kubewright.model.planner.draft import Draft, attempt
 from kubewright.model.specs import DISTRIBUTIONS
@@ -162,32 +163,12 @@ def _gateway6_claim(draft: Draft) -> Iterator[Claim]:
         yield Claim("network.gateway6", _run(gateway))
 
 
-def _stretches(nodes: list[int], first: AnyAddress) -> Iterator[Span]:
-    """The addresses of the nodes with these numbers. An absent node's is free for others."""
-    numbers = set(nodes)
-    starts = sorted(n for n in numbers if n - 1 not in numbers)
-    ends = sorted(n for n in numbers if n + 1 not in numbers)
-    for start, end in zip(starts, ends, strict=True):
-        yield _run(_run(first, start).last, end - start + 1)
-
-
 def _pool_claims(draft: Draft, name: str) -> Iterator[Claim]:
-    pool = draft.config.pools[name]
-    spans = list(attempt(lambda: _stretches(draft.numbers(name), pool.first_address)))
-    # With a bad count, the first address can still be checked.
-    for span in spans if spans or "count" in vars(pool) else [_run(pool.first_address)]:
-        yield Claim(f"pools.{name}.firstAddress", span)
-    if first6 := pool.first_address6 or draft.first_address6(pool):
-        for span in _stretches(draft.numbers(name), first6):
-            text = span.text if pool.first_address6 else f"{span.text} (the default)"
-            yield Claim(f"pools.{name}.firstAddress6", span._replace(text=text))
+    return map(Claim._make, numbering.claims(draft, name))
 
 
 def _card_claims(group: Group) -> Iterator[Claim]:
-    numbers = [1] if group.has_own_cards else group.numbers
-    for index, nic in enumerate(group.settings.nics):
-        for span in _stretches(numbers, nic.first_address.ip) if nic.first_address else ():
-            yield Claim(f"{group.owner('nics')}.nics[{index}].firstAddress", span)
+    return map(Claim._make, numbering.card_claims(group))
 
 
 def _outside(draft: Draft, claim: Claim) -> Iterator[str]:

@@ -1,18 +1,18 @@
 """Checks of each pool, and of its nodes' merged settings, against the rest of the config."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator
 
-from kubewright.model.config.pools import MAX_VM_ID, PoolConfig
+from kubewright.model.config.pools import PoolConfig
 from kubewright.model.config.problems import pick, show
 from kubewright.model.config.settings import Profile, Settings
+from kubewright.model.planner import numbering, placement
 from kubewright.model.planner.cascade import Group, read
 from kubewright.model.planner.cluster import MAX_NAME
 from kubewright.model.planner.draft import Draft, attempt
-from kubewright.model.planner.nodes import REGION, ZONE, first_vm_id
+from kubewright.model.planner.nodes import REGION, ZONE
+from kubewright.model.words import some
 
-CSI_VM_ID = 9999  # owns the CSI's volumes, so destroying a VM of this id would delete them all
 MAX_DISKS, MAX_DEVICES, MAX_NICS = 14, 16, 15  # the slots that a Proxmox VM has left
 
 
@@ -25,8 +25,10 @@ def problems(draft: Draft) -> Iterator[str]:
     for group in draft.groups:
         for check in (_sizes, _minimums, _image, _labels, _disks, _mounts, _devices, _nics):
             yield from attempt(check, draft, group)
-    for whole in (_vm_ids, _hold):
+    for whole in (_unique, _hold):
         yield from attempt(whole, draft)
+    yield from numbering.problems(draft)
+    yield from placement.problems(draft)
 
 
 def _profile(draft: Draft, key: str, section: Profile) -> Iterator[str]:
@@ -39,8 +41,9 @@ def _sizes(draft: Draft, group: Group) -> Iterator[str]:
     def missing(key: str, example: str) -> Iterator[str]:
         if getattr(group.settings, key):
             return
-        # A node is to blame only for a profile of its own.
-        own = [name for name, each in draft.config.pools[group.pool].nodes.items() if each.profile]
+        # A counted node is to blame only for a profile of its own.
+        pool = draft.config.pools[group.pool]
+        own = [name for name, each in pool.nodes.items() if each.profile or pool.count is None]
         if group.key.rpartition(".nodes.")[2] in own:
             yield f"{group.key}.{key}: is missing; set it here or in the node's profile, such as {example}"
         else:
@@ -69,14 +72,18 @@ def _image(draft: Draft, group: Group) -> Iterator[str]:
 
 
 def _names(draft: Draft, name: str, pool: PoolConfig) -> Iterator[str]:
+    if pool.count is None or not pool.first_address:
+        return
     first, last = draft.node_name(name, 1), draft.node_name(name, pool.count)
     if len(last) > 63 and len(draft.name) <= MAX_NAME:
         yield f"pools.{name}: {show(last)} is longer than a host name's 63 characters; shorten the pool's name"
-    for node in pool.nodes:
-        found = re.fullmatch(rf"{re.escape(first[:-1])}([0-9]{{1,9}})", node)
-        if not found or int(found[1]) > pool.count:
+    for node, own in pool.nodes.items():
+        if not 0 < (number := draft.number(name, node) or 0) <= pool.count:
             has = f"which has {show(first)} to {show(last)}" if pool.count else "which is empty"
-            yield f"pools.{name}.nodes: {show(node)} is not a node of this pool, {has}; correct or remove the entry"
+            fix = "correct or remove the entry"
+            if own.address and not number:
+                fix = "to name the nodes yourself, remove count and firstAddress, and list them all"
+            yield f"pools.{name}.nodes: {show(node)} is not a node of this pool, {has}; {fix}"
 
 
 def _hosts(draft: Draft, name: str, pool: PoolConfig) -> Iterator[str]:
@@ -141,7 +148,14 @@ def _nics(draft: Draft, group: Group) -> Iterator[str]:
         yield f"{key}: {len(nics)} more cards do not fit a VM; use at most {MAX_NICS}"
     for index, nic in enumerate(nics):
         if first := nic.first_address:
+            if not group.has_own_cards and (named := [seat.name for seat in group.seats if not seat.number]):
+                yield (
+                    f"{key}[{index}].firstAddress: is for counted nodes; "
+                    f"give {some(named)} `nics` of their own, each with its address as firstAddress"
+                )
+                continue
             count = 1 if group.has_own_cards else draft.config.pools[group.pool].count
+            count = max(numbering.card_steps(group), default=0) + 1 if count is None else count
             start, end = int(first.network.network_address), int(first.network.broadcast_address)
             if not start < int(first.ip) <= end - count:
                 yield (
@@ -150,28 +164,22 @@ def _nics(draft: Draft, group: Group) -> Iterator[str]:
                 )
 
 
-def _vm_ids(draft: Draft) -> Iterator[str]:
-    def ids(name: str, pool: PoolConfig) -> list[int]:
-        return [first_vm_id(draft, pool) + number - 1 for number in draft.numbers(name)]
-
-    owners: dict[int, str] = {}
-    for name, pool in draft.config.pools.items() if draft.backend.takes("firstVmId") else ():
-        own, key = list(attempt(ids, name, pool)), f"pools.{name}.firstVmId"
-        other = next((each for each in own if each in owners), None)
-        if CSI_VM_ID in own:
-            yield f"{key}: {own[0]} gives a node the id {CSI_VM_ID}, which owns the CSI's volumes; pick another range"
-        elif own and own[-1] > MAX_VM_ID:
-            yield f"{key}: {own[0]} runs past Proxmox's highest id, {MAX_VM_ID}; start lower"
-        # Two derived ids meet only where the addresses do, and that is reported.
-        elif other and (pool.first_vm_id or draft.config.pools[owners[other]].first_vm_id):
-            yield f"{key}: {own[0]}-{own[-1]} overlaps the VM ids of pools.{owners[other]} at {other}; move one pool"
-        owners |= dict.fromkeys(own, name)
+def _unique(draft: Draft) -> Iterator[str]:
+    pools: dict[str, str] = {}
+    for seat in draft.all_seats:
+        if (other := pools.setdefault(seat.name, seat.pool)) != seat.pool:
+            named, counted = sorted([seat.pool, other], key=lambda pool: draft.config.pools[pool].count is not None)
+            yield f"pools.{named}.nodes: {seat.name} is a node of pools.{counted} too; give each node its own name"
 
 
 def _hold(draft: Draft) -> Iterator[str]:
-    if not (hold := draft.config.rollout.hold):
+    rollout = draft.config.rollout
+    # The consent may name a node that has left the file, so only what cannot be meant as one is refused.
+    doubtful = {"all", "true", "yes", "on"}.intersection(rollout.allow_data_loss)
+    if not (rollout.hold or doubtful):
         return
-    nodes = [draft.node_name(name, number) for name in draft.config.pools for number in draft.numbers(name)]
-    for node in sorted(set(hold) - set(nodes))[:20]:
-        fix = f"remove it, or name one like {show(nodes[0])}" if nodes else "remove it"
-        yield f"rollout.hold: {show(node)} is not a node of this stack; {fix}"
+    nodes = [seat.name for seat in draft.all_seats]
+    for key, names in (("hold", set(rollout.hold)), ("allowDataLoss", doubtful)):
+        for node in sorted(names - set(nodes))[:20]:
+            fix = f"remove it, or name one like {show(nodes[0])}" if nodes else "remove it"
+            yield f"rollout.{key}: {show(node)} is not a node of this stack; {fix}"

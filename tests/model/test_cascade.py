@@ -33,9 +33,16 @@ SETTINGS = {
     "disks": ({}, {"a": {"size": "9Gi"}}, lambda node: [disk.size_gib for disk in node.disks] == [9]),
     "devices": ({}, {"mapping": "gpu"}, lambda node: [each.mapping for each in node.devices] == ["gpu"]),
     "nics": ({}, {"bridge": "san"}, lambda node: [nic.bridge for nic in node.nics] == ["san"]),
+    "vm": ({}, {"cpuType": "host"}, lambda node: node.vm and node.vm.cpu_type == "host"),
+    "cloudInit": (KUBEADM, {"timezone": "UTC"}, lambda node: node.cloud_init == {"timezone": "UTC"}),
+    "kubeadm.files": (KUBEADM, {"/etc/a": "a"}, lambda node: node.kubeadm and node.kubeadm.files == {"/etc/a": "a"}),
     "talos.extensions": ({}, "zfs", lambda node: "zfs" in node.talos.schematic),
     "talos.patches": ({}, {"debug": True}, lambda node: node.talos.patches == ({"debug": True},)),
 }
+
+
+def _seen(built, node):
+    return node.model_copy(update={"cloud_init": built.cloud_config(node)})
 
 
 def test_every_setting_has_a_case():
@@ -48,7 +55,7 @@ def test_a_setting_reaches_the_nodes_below_its_level_and_no_others(setting):
     old = plan(start | BARE)
     for level, reached in REACH.items():
         new = plan(start | BARE | {f"{level}.{setting}": value}, old)
-        assert [node.name for node in new.nodes if has(node)] == reached, level
+        assert [node.name for node in new.nodes if has(_seen(new, node))] == reached, level
         assert sorted(change.node for change in changes(old, new)) == ([] if setting == "image" else reached), level
 
 
