@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable
 from kubewright.model import addon_rules, address_rules, cloud_init_rules, machine_rules, misreadings, unused_rules
 from kubewright.model.addons import value_rules
 from kubewright.model.errors import Mistake
+from kubewright.model.kubeadm_patches import rules as kubeadm_rules
 from kubewright.model.plan import Plan
 from kubewright.model.talos_patches import rules as patch_rules
 
@@ -19,6 +20,7 @@ RULES: list[Callable[[Plan], Iterable[Mistake]]] = [
     addon_rules.mistakes,
     cloud_init_rules.mistakes,
     patch_rules.mistakes,
+    kubeadm_rules.mistakes,
     unused_rules.mistakes,
     value_rules.mistakes,
 ]

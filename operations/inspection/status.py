@@ -3,6 +3,7 @@
 import base64
 import socket
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from typing import Any, TypeVar
 
@@ -12,18 +13,21 @@ from cryptography import x509
 from kubewright.model.charts import newer_defaults
 from kubewright.model.errors import KubewrightError
 from kubewright.model.history import History
-from kubewright.model.plan import API_PORT, Node
+from kubewright.model.plan import API_PORT, Node, Plan
+from kubewright.operations.addons.recorded import lacking, recorded
 from kubewright.operations.clients.certificates import client_context
 from kubewright.operations.clients.etcd import Member
 from kubewright.operations.clients.https import Json
 from kubewright.operations.clients.kube import Kube
 from kubewright.operations.distributions.base import Presence
+from kubewright.operations.inspection.troubles import Remedy, Trouble
 from kubewright.operations.machines.base import Machine
 from kubewright.operations.project.stack_state import last_job
 from kubewright.operations.reporting.progress import redact, together
+from kubewright.operations.steps.drain import is_disrupted
 from kubewright.operations.steps.labels import label_patch
 from kubewright.operations.steps.live import Live, in_zone, member_of
-from kubewright.operations.steps.workloads import cni_faults, workloads
+from kubewright.operations.steps.workloads import cni_faults, has_agents, workloads
 
 T = TypeVar("T")
 _EXPIRING = timedelta(days=30)
@@ -33,14 +37,16 @@ _PATIENCE = 5  # seconds, in place of the rollout's minutes
 class Survey:
     """`report` is what `kubewright status --json` prints."""
 
-    def __init__(self, past: History, outputs: Mapping[str, Any]) -> None:
+    def __init__(self, past: History, outputs: Mapping[str, Any], following: bool = False) -> None:
+        """With `following`, drift is measured against the run that is under way, and so is what that has yet to do."""
         job = last_job(past)
+        if following and past.intent:
+            job = job.model_copy(update={"run": job.run.settled(_aim(job.plan, past.intent.plan))})
         limits = job.plan.rollout.model_copy(update={"timeout": _PATIENCE, "health_timeout": _PATIENCE})
         run = job.run.settled(job.plan.model_copy(update={"rollout": limits}))
         self._live = Live(job.model_copy(update={"run": run}))
         self._plan, self._identity, self._outputs = job.plan, job.identity, outputs
-        self._problems: list[str] = []
-        self._drift = [] if past.finished else ["the last `pulumi up` did not finish"]
+        self.troubles = [] if past.finished else [Trouble("", "the last `pulumi up` did not finish", drift=True)]
         self._servers: dict[str, x509.Certificate] = {}  # what each API address shows
         self._machines: dict[str, Machine] | None = None  # None where it could not be asked
         self._registered: dict[str, Json] | None = None
@@ -51,21 +57,50 @@ class Survey:
         _, _, etcd = together(lambda ask: ask(), [self._ask_hypervisor, self._ask_kubernetes, self._etcd])
         placed = [in_zone(node, (self._machines or {}).get(node.name)) for node in plan.nodes]
         nodes = sorted(together(self._node, placed), key=lambda node: node["host"] or "")
-        self._problems += [f"{node['name']}: {node['problem']}" for node in nodes if node["problem"]]
-        self._drift += [f"{node['name']}: {reason}" for node in nodes for reason in node["drift"]]
-        for kind, found in (("machine", self._machines), ("Node", self._registered)):
-            self._drift += [f"{name}: a {kind} that the Plan lacks" for name in found or () if not plan.node(name)]
+        self._strays()
         parts: Json = {"nodes": nodes, "etcd": etcd, "vip": self._vip(), "addons": self._addons()}
         parts["newer"] = newer_defaults(plan)
         parts["certificates"] = self._certificates()
-        verdict = {"healthy": not self._problems, "problems": self._problems, "drift": self._drift}
+        self.troubles.sort(key=lambda each: each.subject)  # threads found them
+        if hopeless := self._hopeless():
+            self.troubles = [replace(each, remedy=hopeless) for each in self.troubles]
+        problems, drift = ([str(each) for each in self.troubles if each.drift is kind] for kind in (False, True))
+        fixes = {str(each): each.fix for each in self.troubles}
+        verdict = {"healthy": not problems, "problems": problems, "drift": drift, "fixes": fixes}
         return {"cluster": plan.name, "endpoint": plan.endpoint} | verdict | parts
+
+    def _found(self, subject: object, what: str, remedy: Remedy | str = Remedy.UP, drift: bool = False) -> None:
+        self.troubles.append(Trouble(str(subject), what, remedy, drift))
+
+    def _hopeless(self) -> str:
+        """What the user must do before any repair could work."""
+        if self._machines is None:
+            return f"first see that this machine reaches {self._plan.backend}; `kubewright doctor` checks that"
+        silent = {each.subject for each in self.troubles if each.what == Presence.UNREACHABLE.value}
+        if self._registered is None and all(node.name in silent for node in self._plan.nodes):
+            return "see that this machine reaches the nodes; if it does, `kubewright stop --no-snapshot` and `start`"
+        planes = self._plan.control_planes if self._live.has_kubernetes and self._registered is None else ()
+        lost = {each.subject for each in self.troubles if each.remedy is Remedy.RENEW}
+        if planes and 2 * sum(node.name in lost for node in planes) >= len(planes):
+            return "etcd has lost the data of a majority: restore a backup (docs/recovery.md), or `kubewright reset`"
+        return ""
+
+    def _strays(self) -> None:
+        for name in (name for name in self._machines or () if not self._plan.node(name)):
+            fix = "delete it by hand, or the next `pulumi up` with an edit will, unless it is a member"
+            self._found(name, "a machine that the Plan lacks", fix, drift=True)
+        for name, found in (self._registered or {}).items():
+            if not self._plan.node(name):
+                fix = "if it is not wanted, drain it and power it off; `kubewright repair` then forgets it"
+                self._found(
+                    name, "a Node that the Plan lacks", Remedy.FORGET if self._live.unready(found) else fix, True
+                )
 
     def _tried(self, subject: str, question: Callable[[], T]) -> T | None:
         try:
             return question()
         except KubewrightError as error:
-            self._problems.append(f"{subject}: {_first_line(error)}")
+            self._found(subject, _first_line(error))
             return None
 
     def _ask_hypervisor(self) -> None:
@@ -93,7 +128,7 @@ class Survey:
         answers = together(lambda address: address in self._servers and kube.is_ready(address), own)
         serving = [address for address, answer in zip(own, answers, strict=True) if answer]
         down = [node.name for node in self._plan.control_planes if node.address not in serving]
-        self._problems += [f"{name}: its API server is not ready" for name in down]
+        self.troubles += [Trouble(name, "its API server is not ready") for name in down]
         if serving:
             self._live.kube = Kube(self._identity.kubernetes, serving, patience=0)
             self._registered = self._tried("Kubernetes", self._live.kube.nodes)
@@ -111,15 +146,21 @@ class Survey:
 
         etcd, found = self._live.etcd, max(together(members, self._plan.control_planes), key=len, default=[])
         if not found:
-            self._problems.append("etcd: has no quorum, or does not answer")
+            self._found("etcd", "has no quorum, or does not answer")
             return []
         ailments = etcd.ailments(found)
         well = next((member for member in found if member not in ailments), None)
         leader = self._tried("etcd", lambda: etcd.leader(well)) if well else None
         planned = {node.name: member_of(node, found) for node in self._plan.control_planes}
-        self._problems += [f"etcd on {member}: {reason}" for member, reason in ailments.items()]
-        self._problems += [f"{name}: is not a member of etcd" for name, member in planned.items() if not member]
-        self._drift += [f"{m}: an etcd member that the Plan lacks" for m in found if m not in planned.values()]
+        for member in found:
+            if member not in planned.values():
+                fix = "if it is not wanted, power it off; `kubewright repair` then removes it"
+                self._found(
+                    member, "an etcd member that the Plan lacks", Remedy.FORGET if member in ailments else fix, True
+                )
+            if member in ailments:
+                self._found(f"etcd on {member}", ailments[member])
+        self.troubles += [Trouble(name, "is not a member of etcd") for name, member in planned.items() if not member]
         return [
             {"name": str(m), "healthy": m not in ailments, "leader": m.id == leader, "learner": m.learner}
             for m in sorted(found, key=str)
@@ -129,10 +170,14 @@ class Survey:
         machine, found = (self._machines or {}).get(node.name), (self._registered or {}).get(node.name)
         info = found["status"].get("nodeInfo", {}) if found else {}
         try:
-            problem = self._problem(node, machine, found)
+            problem, remedy = self._problem(node, machine, found)
             drift = [] if problem or node.name in self._plan.rollout.hold else self._differences(node, machine, found)
         except KubewrightError as error:
-            problem, drift = _first_line(error), []
+            problem, remedy, drift = _first_line(error), f"see to that, or rebuild it: {_rebuild(node)}", []
+        if problem:
+            self._found(node.name, problem, remedy)
+        for reason in drift:
+            self._found(node.name, reason, Remedy.UNCORDON if reason == "cordoned" else Remedy.UP, drift=True)
         return {
             "name": node.name,
             "host": machine.host if machine else node.host,
@@ -143,19 +188,25 @@ class Survey:
             "healthy": not problem,
             "problem": problem or None,
             "drift": drift,
+            "changing": is_disrupted(found),
         }
 
-    def _problem(self, node: Node, machine: Machine | None, found: Json | None) -> str:
+    def _problem(self, node: Node, machine: Machine | None, found: Json | None) -> tuple[str, Remedy | str]:
+        system, held = self._live.distribution, node.name in self._plan.rollout.hold
+        restart = "take it out of rollout.hold, or mend it by hand" if held else Remedy.RESTART
         if self._machines is not None and not (machine and machine.running):
-            return "powered off" if machine else "its machine is gone"
+            return ("powered off", Remedy.START) if machine else ("its machine is gone", Remedy.RENEW)
         # First, because a Node stays Ready for most of a minute after its death.
-        if (presence := self._live.distribution.probe(node)) is not Presence.MEMBER:
-            return str(presence.value)
+        if (presence := system.probe(node)) is not Presence.MEMBER:
+            return str(presence.value), restart if presence is Presence.UNREACHABLE else Remedy.RENEW
         if not self._live.has_kubernetes:
-            return ""
+            return "", Remedy.UP
+        ailment = system.ailment(node)
+        # A setting that differs may be the cause, and the rollout takes an ailing node first.
+        remedy = restart if ailment and not system.pending(node) else Remedy.UP
         if self._registered is None:
-            return "unknown without the API"
-        return self._live.unready(found) or self._live.distribution.ailment(node) or self._cni.get(node.name, "")
+            return ailment or "unknown without the API", remedy
+        return self._live.unready(found) or ailment or self._cni.get(node.name, ""), remedy
 
     def _differences(self, node: Node, machine: Machine | None, found: Json | None) -> list[str]:
         pending = [self._live.distribution.pending(node), *([self._live.hypervisor.pending(node)] if machine else [])]
@@ -172,7 +223,7 @@ class Survey:
         shown = self._servers.get(vip)
         holders = [node.name for node in self._plan.control_planes if self._servers.get(node.address) == shown]
         if not shown:
-            self._problems.append(f"network.vip: no API server answers at {vip}")
+            self._found("network.vip", f"no API server answers at {vip}")
         return {"address": vip, "holder": holders[0] if shown and holders else None}
 
     def _addons(self) -> list[Json]:
@@ -182,17 +233,23 @@ class Survey:
         found = self._tried("add-ons", lambda: list(workloads(self._live))) or []
         for name in dict.fromkeys([*releases, *(owner for owner, _ in found)]):
             lags, chart = [lag for owner, lag in found if owner == name and lag], releases.get(name)
-            if chart and not chart.install_only and not self._is_installed(name, chart.namespace):
+            objects = self._objects(name, chart.namespace) if chart and not chart.install_only else []
+            if objects is None:
                 lags.append("its Helm release is gone")
-            if self._plan.network.cni != "none":  # otherwise nothing can run before the user has installed one
-                self._problems += [f"{name}: {lag}" for lag in lags]
+            elif chart and objects:
+                lags += self._lacking(name, objects, chart.namespace)
+            if self._plan.network.cni != "none" or has_agents(self._live):  # else nothing can run yet
+                self.troubles += [Trouble(name, lag, Remedy.REAPPLY if objects else Remedy.UP) for lag in lags]
             version = chart.version if chart else None
             rows.append({"name": name, "version": version, "healthy": not lags, "problem": "; ".join(lags) or None})
         return rows
 
-    def _is_installed(self, release: str, namespace: str) -> bool:
-        path = f"/api/v1/namespaces/{namespace}/secrets?limit=1&labelSelector=owner=helm,name={release}"
-        return self._tried(release, lambda: self._live.kube.items(path)) != []
+    def _objects(self, release: str, namespace: str) -> list[Json] | None:
+        found = self._tried(release, lambda: [recorded(self._live.kube, release, namespace)])
+        return found[0] if found else []
+
+    def _lacking(self, release: str, objects: list[Json], namespace: str) -> list[str]:
+        return self._tried(release, lambda: list(lacking(self._live.kube, objects, namespace))) or []
 
     def _certificates(self) -> list[Json]:
         if not self._live.has_kubernetes:
@@ -210,8 +267,20 @@ class Survey:
                 found[f"API server on {node.name}"] = shown
         ends = {name: certificate.not_valid_after_utc for name, certificate in found.items()}
         soon = datetime.now(UTC) + _EXPIRING
-        self._problems += [f"{name}: expires on {end:%F}; run `pulumi up`" for name, end in ends.items() if end < soon]
+        self.troubles += [
+            Trouble(name, f"expires on {end:%F}; run `pulumi up`") for name, end in ends.items() if end < soon
+        ]
         return [{"name": name, "expires": end.isoformat()} for name, end in ends.items()]
+
+
+def _aim(standing: Plan, planned: Plan) -> Plan:
+    """The planned settings, on the machines that exist."""
+    new = {(node.name, node.birth): node for node in planned.nodes}
+    return planned.model_copy(update={"nodes": tuple(new.get((n.name, n.birth), n) for n in standing.nodes)})
+
+
+def _rebuild(node: Node) -> str:
+    return f"raise pools.{node.pool}.nodes.{node.name}.generation, and run `pulumi up`"
 
 
 def _first_line(error: KubewrightError) -> str:

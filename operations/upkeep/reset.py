@@ -1,0 +1,61 @@
+"""Wipes Kubernetes and keeps the machines."""
+
+from kubewright.model.errors import KubewrightError
+from kubewright.model.history import STEP_COMMAND, Resource, StoredCluster, plain, verb_of
+from kubewright.model.plan import Node
+from kubewright.operations.distributions.base import Presence
+from kubewright.operations.project import stack_state
+from kubewright.operations.recovery import state_edits
+from kubewright.operations.reporting.progress import NotYet, say, together, wait
+from kubewright.operations.steps.live import Live
+from kubewright.operations.steps.snapshots import keep_snapshot
+from kubewright.operations.upkeep.power import power_on, running
+
+
+def wipe(live: Live, data: bool) -> None:
+    """Every machine must answer before the first is wiped: one that was missed would bring the old etcd back."""
+    power_on(live, live.plan.nodes)
+    nodes = running(live, live.plan.nodes)
+    together(live.reach, nodes)
+    if any(live.kube.is_ready(node.address) for node in live.plan.control_planes):
+        keep_snapshot(live)
+
+    def blank(node: Node) -> None:
+        def done() -> None:
+            if (now := live.distribution.probe(node)) is not Presence.BLANK:
+                raise NotYet(f"it is {now.value}")
+
+        say(node.name, "wiping Kubernetes")
+        live.distribution.reset(node)
+        wait(node.name, "the reset", done, live.limits.timeout)
+        if data and node.disks:
+            say(node.name, "wiping its data disks")
+            live.distribution.wipe_data(node)
+
+    for role in (False, True):
+        together(blank, [node for node in nodes if node.is_control_plane is role])
+
+
+def _outlives(resource: Resource) -> bool:
+    """Whether it stands for anything once Kubernetes is gone."""
+    is_guard = plain((resource.get("inputs") or {}).get("delete")) == STEP_COMMAND + "guard"
+    return not (is_guard or resource["type"].startswith("kubernetes:")) and verb_of(resource) in (
+        None,
+        "intent",
+        "prepare",
+    )
+
+
+def forget_cluster(stack: str, cluster: str | None) -> None:
+    """Leave the state as if the first `up` had stopped once the machines were made."""
+    state = stack_state.export(stack)
+    stored: StoredCluster = stack_state.cluster_in(state, cluster)
+    last, standing = stored.history.intent, stored.history.standing
+    if not (last and standing):
+        raise KubewrightError("the stack's state has changed meanwhile; run `kubewright reset` again")
+    run = last.settled(standing).model_copy(
+        update={"serial": last.serial + 1, "established": False, "restoring": False}
+    )
+    gone = {each["urn"] for each in stored.resources if not _outlives(each)}
+    resources = state_edits.without(stack_state.resources(state), stored.urn, gone, run)
+    stack_state.store(stack, state, resources)
