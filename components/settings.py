@@ -22,6 +22,7 @@ STAND_INS = {
     "cluster.cloudInit": {UNKNOWN: UNKNOWN},
     "addons.charts.*.values.*": UNKNOWN,
     "addons.charts.*.values": {UNKNOWN: UNKNOWN},
+    "addons.manifests.*.inline.*.*.*": UNKNOWN,
     "addons.*.values.*": UNKNOWN,
     "addons.*.values": {UNKNOWN: UNKNOWN},
 }

@@ -18,7 +18,7 @@ from kubewright.model.errors import ConfigError, Mistake
 from kubewright.model.plan import Plan
 from kubewright.model.stack_file import Place, Respelt, read_documents
 
-_FREE_FORM = {"values", "patches", "cloudInit", "labels", "parameters"}
+_FREE_FORM = {"values", "patches", "cloudInit", "labels", "parameters", "inline", "selector"}
 
 
 def mistakes(plan: Plan) -> Iterable[Mistake]:

@@ -7,8 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.docker import cluster
-from tests.docker.cluster import BUSYBOX, assert_converged, containers, docker, writing
-from tests.lab import wait_for
+from tests.docker.cluster import assert_converged, containers, docker, writing
 
 pytestmark = pytest.mark.slow
 ALL = {"control": [1, 2, 3], "work": [1, 2]}
