@@ -38,6 +38,10 @@ class Hypervisor(ABC):
     def findings(self, creating: Sequence[Node]) -> list[Finding]:
         """Every reason, in one read-only pass, why the Plan may not work here; `creating` have no machine yet."""
 
+    def remains(self) -> list[Finding]:
+        """What a lost host that answers again still has of this cluster. This calls it, so only `doctor` asks."""
+        return []
+
     @abstractmethod
     def inventory(self) -> dict[str, Machine]:
         """This cluster's machines by node name, whether or not the Plan or the state has them."""
