@@ -1,7 +1,8 @@
 """kubeadm's configuration, and the cloud-config that goes with it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import TypedDict
 
 from pulumi import Input, Output, ResourceOptions
 
@@ -14,7 +15,14 @@ from kubewright.model.plan import Node, Plan
 from kubewright.model.templates import Source
 
 
+class KubeadmSection(TypedDict, total=False):
+    patches: Input[Sequence[arguments.Document]]
+    files: Input[Mapping[str, Input[str]]]
+
+
 class KubeadmCluster(arguments.ClusterSection, total=False):
+    apiNames: arguments.Texts
+    kubeadm: KubeadmSection
     sshKeys: arguments.Texts
     cloudInit: arguments.Document
 

@@ -8,7 +8,9 @@ import yaml
 from cryptography import x509
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
+from kubewright.model import cloud_init
 from kubewright.model.identity import Identity
+from kubewright.model.kubeadm_patches.merging import KUBELET, merged, of_kind
 from kubewright.model.plan import Node, Plan
 from kubewright.model.templates import Source
 from kubewright.operations.distributions.kubeadm import documents, layout
@@ -21,7 +23,8 @@ def unattended(given: Source, plan: Plan, node: Node, identity: Identity) -> str
     given, digits = deepcopy(given), identity.derive("kubeadm/bootstrap-token", 11).hex()
     token = f"{digits[:6]}.{digits[6:]}"
     if node == plan.control_planes[0]:
-        own, cluster, *_ = found = given["init"]
+        own, cluster, kubelet, *_ = found = given["init"]
+        kubelet |= merged(kubelet, of_kind(node.kubeadm.patches if node.kubeadm else (), KUBELET))
         own["bootstrapTokens"] = [{"token": token, "ttl": "24h"}]
         cluster["apiServer"]["certSANs"] = given["certificates"]["apiServer"]
     else:
@@ -38,16 +41,18 @@ def unattended(given: Source, plan: Plan, node: Node, identity: Identity) -> str
 
 
 def users_cloud_config(plan: Plan, node: Node) -> dict[str, Any]:
-    keys = [*plan.ssh_keys, *plan.cloud_init.get("ssh_authorized_keys", [])]
-    return plan.cloud_init | {"hostname": node.name} | ({"ssh_authorized_keys": keys} if keys else {})
+    given = plan.cloud_config(node)
+    keys = [*plan.ssh_keys, *given.get("ssh_authorized_keys", [])]
+    return given | {"hostname": node.name} | ({"ssh_authorized_keys": keys} if keys else {})
 
 
 def unattended_cloud_config(config: str, plan: Plan, node: Node, identity: Identity) -> str:
     """Secret. Runs kubeadm with `config`, after the user's commands, which may install it."""
     files = {_FILE: config} | (documents.control_plane_keys(identity) if node.is_control_plane else {})
+    files |= node.kubeadm.files if node.kubeadm else {}
     written = [{"path": path, "content": text, "permissions": "0600"} for path, text in files.items()]
     verb = ["init", "--skip-token-print"] if node == plan.control_planes[0] else ["join"]
-    whole = users_cloud_config(plan, node)
+    whole = cloud_init.with_site(plan, users_cloud_config(plan, node))
     whole["write_files"] = [*(whole.get("write_files") or ()), *written]
     whole["runcmd"] = [*(whole.get("runcmd") or ()), ["kubeadm", *verb, "--config", _FILE]]
     return "#cloud-config\n" + yaml.safe_dump(whole)

@@ -6,7 +6,7 @@ from datetime import date, timedelta
 import pytest
 
 from kubewright.model.errors import NodeError
-from kubewright.operations.distributions.kubeadm import documents, layout, upgrades
+from kubewright.operations.distributions.kubeadm import documents, layout, reaching, upgrades
 from kubewright.tools import node_image
 from tests.kubeadm import jobs
 
@@ -20,7 +20,7 @@ def versions(kubelet, *images):
 
 
 def upgrade_due(running, unfinished=""):
-    return upgrades.due(PLAN, WORKER, {"versions": running, "unfinished": unfinished}, TODAY).upgrade
+    return upgrades.due(WORKER, {"versions": running, "unfinished": unfinished}, TODAY).upgrade
 
 
 @pytest.mark.parametrize(
@@ -63,10 +63,20 @@ def issued(tmp_path_factory):
 
 
 def test_certificates_are_renewed_only_when_they_near_their_end(issued):
-    assert upgrades.due(PLAN, CONTROL, issued, TODAY + timedelta(360)).renewal is None
-    assert upgrades.due(PLAN, CONTROL, issued, TODAY + timedelta(370)).renewal.startswith("certificates expire on")
+    assert upgrades.due(CONTROL, issued, TODAY + timedelta(360)).renewal is None
+    assert upgrades.due(CONTROL, issued, TODAY + timedelta(370)).renewal.startswith("certificates expire on")
 
 
-def test_a_new_endpoint_needs_a_new_certificate(issued):
-    named = jobs.plan(cluster={"endpoint": "https://k8s.example.org:6443"})
-    assert upgrades.due(named, CONTROL, issued, TODAY).renewal == "the API server's certificate lacks k8s.example.org"
+@pytest.mark.parametrize(
+    ("cluster", "noted", "edits"),
+    [
+        ({}, "", None),
+        ({"endpoint": "https://k8s.example.org:6443"}, "", "+k8s.example.org"),
+        ({"apiNames": ["a.example.org", "2001:db8::7"]}, "", "+2001:db8::7, +a.example.org"),
+        ({}, "gone.example.org", "-gone.example.org"),
+        ({}, PLAN.network.vip, None),
+    ],
+)
+def test_a_certificate_is_reissued_for_a_new_name_and_for_a_removed_one(issued, cluster, noted, edits):
+    reason = reaching.wrong_names(jobs.plan(cluster=cluster), CONTROL, issued | {"names": noted})
+    assert reason == (edits and f"the API server's certificate ({edits})")

@@ -1,12 +1,14 @@
 """The kubeadm distribution: which script runs on which node, and when."""
 
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Mapping, Sequence
+from functools import cached_property, partial
 from pathlib import Path
 from typing import IO
 
-from kubewright.model.errors import NodeError
+from kubewright.model.cloud_site import proxy_exports
+from kubewright.model.errors import KubewrightError, NodeError
 from kubewright.model.plan import Node
+from kubewright.model.plan.kubeadm import parts
 from kubewright.model.run import Job
 from kubewright.model.templates import Source
 from kubewright.model.versions import minor
@@ -24,11 +26,18 @@ from kubewright.operations.distributions.kubeadm import (
     layout,
     machine_config,
     membership,
+    patched,
+    pods,
+    reaching,
+    records,
     restoring,
+    site,
     software,
     upgrades,
+    validation,
     vip,
 )
+from kubewright.operations.distributions.kubeadm.cluster_wide import ClusterWide
 from kubewright.operations.distributions.kubeadm.host import Host
 from kubewright.operations.distributions.linux import Linux
 from kubewright.operations.distributions.linux_scripts import await_lock, lines, write
@@ -75,6 +84,8 @@ class Kubeadm(Linux):
                 restore = restoring.restore(self.plan, node, self._stage(node, found, file))
         script = membership.init(self.plan, node, self._source(node), self.job.identity, found.etcd_tag, restore)
         self._kubeadm(node, "kubeadm init", script)
+        if node.kubeadm or snapshot:  # a snapshot brings the notes of its own day
+            self._shared.founded_by(node)
 
     def rehearse_restore(self, members: Sequence[Node], snapshot: IO[bytes]) -> list[str]:
         """Unpack the snapshot on a control plane as `bootstrap` would, and throw the result away."""
@@ -88,9 +99,16 @@ class Kubeadm(Linux):
         return ["warning: the snapshot is whole, but no control plane of its Kubernetes version answers to try it on"]
 
     def join(self, node: Node, via: Node) -> None:
-        if self._provision(node) is None:
+        found = self._provision(node)
+        if found is None:
             return
-        with cluster.join_token(Kube(self.job.identity.kubernetes, [via.address]), node, self.timeout) as token:
+        kube = Kube(self.job.identity.kubernetes, [via.address])
+        shared = ClusterWide(self.job, kube)
+        shared.move_endpoint()
+        shared.publish(node)
+        if node.is_control_plane:
+            cluster.begin_upgrade(kube, node.kubernetes_version or "", found.etcd_tag, joining=True)
+        with cluster.join_token(kube, node, self.timeout) as token:
             script = membership.join_cluster(self.plan, node, self._source(node), self.job.identity, token)
             self._kubeadm(node, "kubeadm join", script)
 
@@ -106,12 +124,23 @@ class Kubeadm(Linux):
         return [*self._blank_settings(node), *vip.settings(self.plan, node)]
 
     def pending(self, node: Node) -> Pending:
-        answers = self.ask(node, upgrades.QUESTIONS | {"applied": linux_settings.APPLIED}, await_lock(self.timeout))
-        due = upgrades.due(self.plan, node, answers, self.job.run.renew_before)
+        answers = self._state(node)
+        due = upgrades.due(node, answers, self.job.run.renew_before)
         if due.upgrade and node.image:  # before anything is drained for it
             self._require(node, foresight.needs_for_upgrade(self.plan, node, self._inspect(node)))
-        live = linux_settings.outstanding(self.settings(node), answers["applied"])
-        return Pending(linux_settings.reasons(live), tuple(filter(None, (due.upgrade, due.renewal))))
+        own = linux_settings.pending(self.settings(node), answers["applied"])
+        live = [
+            *own.live,
+            *site.records(self.plan, self.job.identity).due(answers["applied"]),
+            reaching.wrong_names(self.plan, node, answers),
+            *self._small_changes(node, answers),
+        ]
+        patches = None
+        if patched.disrupts(edited := self._edited(node, answers)):
+            self._validate(node)
+            patches = f"kubeadm settings ({', '.join(edited)})"
+        disruptive = (*own.disruptive, due.upgrade, due.renewal, patches)
+        return Pending(tuple(filter(None, live)), tuple(filter(None, disruptive)))
 
     def update(self, node: Node) -> None:
         # Only with an edit of the mirrors: a node that has long ignored them is neither restarted nor refused.
@@ -122,11 +151,20 @@ class Kubeadm(Linux):
                 self.work(node, "enabling mirrors", software.READ_MIRRORS)
             else:
                 self._require(node, [f"{host.MIRRORS_SETTING}, for the mirrors"])
+        answers = self._state(node)
+        if reaching.wrong_names(self.plan, node, answers):
+            self._reissue(node)
+        for stage, script in self._small_changes(node, answers).items():
+            self.work(node, stage, script)
         super().update(node)
+        # After the trust store, which containerd is to read.
+        if due := site.records(self.plan, self.job.identity).due(answers["applied"]):
+            self._update_runtime(node, due)
 
     def upgrade(self, node: Node) -> None:
-        answers = self.ask(node, upgrades.QUESTIONS, await_lock(self.timeout))
-        due = upgrades.due(self.plan, node, answers, self.job.run.renew_before)
+        self.before_restart(node)
+        answers = self._state(node)
+        due, edited = upgrades.due(node, answers, self.job.run.renew_before), self._edited(node, answers)
         if due.renewal:  # first, because an upgrade needs valid certificates
             self._kubeadm(node, "certificate renewal", upgrades.renew(self.plan, node, self._source(node)))
         if due.upgrade:
@@ -135,10 +173,22 @@ class Kubeadm(Linux):
             self._require(node, found.lacks(self.plan, node))
             if not host.is_preinstalled(node):
                 self.work(node, "limiting open files", software.CATCH_UP)
+            self._validate(node)
+            # The new version starts with the new patches: it may refuse a flag that the old ones have.
+            if edited:
+                begin = patched.records(node, self.job.identity).begin(edited)
+                self.work(node, "adding files", lines(begin, patched.add_files(node)))
+            self._shared.publish(node)
             version = node.kubernetes_version or ""
             first = node.is_control_plane and cluster.begin_upgrade(self._kube, version, found.etcd_tag)
             self._kubeadm(node, "kubeadm upgrade", upgrades.upgrade(self.plan, node, self._source(node), found, first))
-            self._await_kubelet(node, version)
+        if patched.disrupts(edited):
+            found = self._inspect(node)
+            script = patched.reconfigure(self.plan, node, self._source(node), found, self.job.identity, edited)
+            self.work(node, "kubeadm settings", script)
+            self._shared.publish(node)
+        if due.upgrade:
+            self._await_kubelet(node, node.kubernetes_version)
 
     def ailment(self, node: Node) -> str:
         try:
@@ -163,6 +213,9 @@ class Kubeadm(Linux):
     def settle(self, members: Sequence[Node]) -> None:
         if members and self.plan.network.cni == "bridge":
             self._route(members)
+        if members:
+            self._shared.move_endpoint()
+            self._shared.align_kube_proxy(members)
         self._upgrade_addons(members)
 
     def logs(self, node: Node) -> str:
@@ -171,6 +224,10 @@ class Kubeadm(Linux):
     @cached_property
     def _kube(self) -> Kube:
         return Kube(self.job.identity.kubernetes, [node.address for node in self._control_planes])
+
+    @property
+    def _shared(self) -> ClusterWide:
+        return ClusterWide(self.job, self._kube)
 
     @property
     def _control_planes(self) -> list[Node]:
@@ -188,18 +245,57 @@ class Kubeadm(Linux):
     def _blank_settings(self, node: Node) -> list[Setting]:
         return [*super().settings(node), software.mirrors(self.plan)]
 
+    def _state(self, node: Node) -> dict[str, str]:
+        questions = upgrades.QUESTIONS | reaching.QUESTIONS | kubelet.QUESTIONS | {"applied": linux_settings.APPLIED}
+        return self.ask(node, questions, await_lock(self.timeout))
+
+    def _edited(self, node: Node, answers: Mapping[str, str]) -> list[str]:
+        return patched.records(node, self.job.identity).due(answers["applied"])
+
+    def _small_changes(self, node: Node, answers: Mapping[str, str]) -> dict[str, str]:
+        """The scripts that a member can take while it works, each by what it changes."""
+        edited, astray = self._edited(node, answers), reaching.astray(self.plan, node, answers)
+        scripts = {
+            "API names": reaching.names_note_is_stale(self.plan, node, answers) and membership.note_names(self.plan),
+            "API endpoint": astray and reaching.move(self.plan, astray),
+            "files": edited == ["files"] and patched.without_restart(node, self.job.identity, edited),
+            "region and zone": kubelet.relabel(self._source(node), answers["flags"]),
+        }
+        return {name: script for name, script in scripts.items() if script}
+
+    def _reissue(self, node: Node) -> None:
+        self.work(node, "reissuing the certificate", reaching.reissue(self.plan, self._source(node)))
+        issued = self.ask(node, reaching.QUESTIONS)["serving"]
+        served = partial(reaching.require_served, node, self.job.identity, issued)
+        wait(node.name, "the API server to show its new certificate", served, self.timeout)
+
+    def _update_runtime(self, node: Node, due: Sequence[str]) -> None:
+        # With the user's flags an API server may call out, as to an OIDC issuer. It reads the trust store once.
+        if site.AUTHORITIES in due and "control plane" in parts(node.kubeadm):
+            self.step_aside(node)
+            script = lines(pods.stop(node, "kube-apiserver"), pods.await_api(self.plan, node))
+            self._kubeadm(node, "restarting the API server", script)
+            super().update(node)
+        self.work(node, "restarting containerd", site.apply(self.plan, self.job.identity, due))
+
+    def _validate(self, node: Node) -> None:
+        if refused := list(validation.findings(self.plan, [node], validation.on_machine(self, node, node))):
+            raise KubewrightError(str(refused[0]))
+
     def _provision(self, node: Node) -> Host | None:
         """None for a member, which may run another version than the Plan's and is left to the rollout."""
         key = node.model_dump_json()
         if key in self._provisioned:
             return self._provisioned[key]
         questions = {"member": membership.MEMBER_QUESTION, "applied": linux_settings.APPLIED}
+        questions["set_up"] = f"cat {records.path('hostname')}"
         answers = self.ask(node, questions | host.questions(self.plan, node))
         if answers["member"]:
             return None
         found = Host.parse(answers)
         if not host.is_preinstalled(node):
             say(node.name, "installing containerd and Kubernetes")
+            self.apply(node, "site settings", self.site_settings(node))
             self.work(node, "installing packages", lines(membership.UNLESS_MEMBER, software.install(self.plan, node)))
             self._download(node)
             found = self._inspect(node)
@@ -209,8 +305,9 @@ class Kubeadm(Linux):
             found = self._inspect(node)
         self._require(node, found.lacks_to_join(self.plan, node))
         # A machine that was set up before may be older than the Plan's image.
-        origin = write(layout.ORIGIN, foresight.origin(node.image)) if node.image and not answers["applied"] else ""
+        origin = write(layout.ORIGIN, foresight.origin(node.image)) if node.image and not answers["set_up"] else ""
         settings = linux_settings.outstanding(self._blank_settings(node), answers["applied"])
+        identity = self.job.identity
         script = lines(
             membership.UNLESS_MEMBER,
             origin,
@@ -219,18 +316,22 @@ class Kubeadm(Linux):
             "systemctl restart containerd"
             if not self.plan.backend_spec.containers and any(d.mount for d in node.disks)
             else "",
+            site.apply(self.plan, identity, site.records(self.plan, identity).due(answers["applied"])),
             software.link(node, found),
             kubelet.configure(self.plan, self._source(node), found),
+            patched.without_restart(node, identity, self._edited(node, answers)),
             software.import_images(node),
         )
         self.work(node, "provisioning", script)
+        self._validate(node)
         self._provisioned[key] = found
         return found
 
     def _download(self, node: Node) -> None:
         if not host.is_preinstalled(node):
             source, version = self.plan.kubernetes_downloads, node.kubernetes_version or ""
-            self.work(node, "downloading Kubernetes", software.download(source, version, f"{host.bundle(node)}/bin"))
+            script = software.download(source, version, f"{host.bundle(node)}/bin")
+            self.work(node, "downloading Kubernetes", lines(proxy_exports(self.plan), script))
 
     def _inspect(self, node: Node) -> Host:
         return Host.parse(self.ask(node, host.questions(self.plan, node)))

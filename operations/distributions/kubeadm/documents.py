@@ -1,6 +1,8 @@
 """kubeadm's configuration files and a control plane's keys, rendered from the Plan."""
 
 import base64
+import hashlib
+from collections.abc import Collection, Sequence
 from copy import deepcopy
 from typing import Any
 from urllib.parse import urlsplit
@@ -8,8 +10,10 @@ from urllib.parse import urlsplit
 import yaml
 from cryptography.hazmat.primitives import serialization
 
+from kubewright.model import endpoint
 from kubewright.model.identity import Identity
-from kubewright.model.plan import API_PORT, Node, Plan
+from kubewright.model.kubeadm_patches.merging import CLUSTER, COMPONENTS, KUBELET, PROXY, merged, of_kind
+from kubewright.model.plan import API_PORT, Node, NodeKubeadm, Plan
 from kubewright.model.templates import Source
 from kubewright.operations.distributions.kubeadm import layout
 
@@ -43,8 +47,7 @@ def api_endpoint(plan: Plan) -> str:
 
 
 def api_names(plan: Plan, node: Node) -> list[str]:
-    names = [*addresses(plan, node), plan.network.vip, urlsplit(plan.endpoint or "").hostname]
-    return list(dict.fromkeys(name for name in names if name))
+    return list(dict.fromkeys((*addresses(plan, node), *endpoint.shared_names(plan))))
 
 
 def source(plan: Plan, node: Node) -> Source:
@@ -62,8 +65,11 @@ def source(plan: Plan, node: Node) -> Source:
     found: Source = {"join": joining, "upgrade": upgrading}
     if node.is_control_plane:
         joining["controlPlane"] = {"localAPIEndpoint": _local_endpoint(plan, node)}
-        proxy = [_proxy(plan)] if plan.has_kube_proxy else []
-        found["init"] = [_init(plan, node), _cluster(plan, node), _kubelet(), *proxy]
+        own = node.kubeadm or NodeKubeadm()
+        proxy = [merged(_proxy(plan), of_kind(own.patches, PROXY))] if plan.has_kube_proxy else []
+        cluster = _with_mounts(merged(_cluster(plan, node), of_kind(own.patches, CLUSTER)), own.files)
+        # The kubelet's patches are in each node's drop-in, since kubeadm keeps one configuration for all.
+        found["init"] = [_init(plan, node), cluster, _kubelet(), *proxy]
         found["certificates"] = {"apiServer": api_names(plan, node), "etcd": addresses(plan, node)}
     return found
 
@@ -75,11 +81,25 @@ def init(given: Source, etcd_tag: str, restoring: bool = False) -> str:
     return _dump(own, cluster, *others)
 
 
-def certificates(given: Source) -> str:
+def one(given: Source, kind: str) -> Document:
+    """Of a control plane's documents."""
+    return next(deepcopy(document) for document in given["init"] if document["kind"] == kind)
+
+
+def trial(plan: Plan, patches: Sequence[Document]) -> str:
+    """For kubeadm to judge these patches by."""
+    node = plan.control_planes[0]
+    ours = (_cluster(plan, node), _kubelet(), _proxy(plan))
+    patched = (merged(it, of_kind(patches, kind)) for it, kind in zip(ours, (CLUSTER, KUBELET, PROXY), strict=True))
+    return _dump(_init(plan, node), *patched)
+
+
+def certificates(given: Source, folder: str = "") -> str:
     """For issuing one control plane's certificates. Its names stay out of the configuration that the cluster keeps."""
     own, cluster, *_ = deepcopy(given["init"])
     cluster["apiServer"]["certSANs"] = given["certificates"]["apiServer"]
     cluster["etcd"]["local"]["serverCertSANs"] = given["certificates"]["etcd"]
+    cluster |= {"certificatesDir": folder} if folder else {}
     return _dump(own, cluster)
 
 
@@ -167,6 +187,22 @@ def _cluster(plan: Plan, node: Node) -> Document:
         "etcd": {"local": etcd},
         "proxy": {"disabled": not plan.has_kube_proxy},
     }
+
+
+def _with_mounts(cluster: Document, files: Collection[str]) -> Document:
+    """A pod gets each of the user's files that a flag of its names, unless the user has mounted it."""
+    for name in COMPONENTS:
+        section = cluster.get(name, {})
+        mounted = tuple(f"{volume['mountPath'].rstrip('/')}/" for volume in section.get("extraVolumes", ()))
+        named = dict.fromkeys(flag["value"] for flag in section.get("extraArgs", ()) if flag["value"] in files)
+        volumes = [
+            {"name": f"file-{hashlib.sha256(path.encode()).hexdigest()[:8]}", "hostPath": path, "mountPath": path}
+            | {"readOnly": True, "pathType": "File"}
+            for path in named
+            if not f"{path}/".startswith(mounted)
+        ]
+        cluster = merged(cluster, {name: {"extraVolumes": volumes}}) if volumes else cluster
+    return cluster
 
 
 def _kubelet() -> Document:

@@ -5,13 +5,17 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from kubewright.model import endpoint
+from kubewright.model.cloud_site import proxy_exports
 from kubewright.model.errors import KubewrightError, NodeError
 from kubewright.model.plan import Image, Node, Plan
 from kubewright.model.words import some
 from kubewright.operations.distributions import linux_settings
-from kubewright.operations.distributions.kubeadm import host, layout, software
+from kubewright.operations.distributions.base import Presence
+from kubewright.operations.distributions.kubeadm import host, layout, reaching, software, validation
 from kubewright.operations.distributions.kubeadm.host import Host
 from kubewright.operations.distributions.linux import Linux
+from kubewright.operations.distributions.linux_scripts import lines
 from kubewright.operations.reporting.findings import Finding
 from kubewright.operations.reporting.progress import together
 
@@ -44,10 +48,49 @@ def _look(linux: Linux, machine: Node, wanted: Node) -> dict[str, str] | None:
 
 
 def findings(linux: Linux) -> list[Finding]:
+    found = _patches(linux)
+    return [*found, *_endpoint(linux), *_members(linux)] if linux.job.run.established else found
+
+
+def _patches(linux: Linux) -> list[Finding]:
+    """Where no kubeadm can be asked yet, each node asks its own before anything uses the patches."""
+    plan, run = linux.plan, linux.job.run
+    if not any(node.kubeadm and node.kubeadm.patches for node in plan.nodes):
+        return []
+    if not run.established and plan.backend_spec.containers:
+        return list(validation.findings(plan, plan.nodes, validation.from_node_image(plan.kubernetes_version or "")))
+    machines = [node for node in plan.nodes if run.established and node.name not in run.creating]
+    for machine in (*run.rebuilding, *run.departing, *machines)[::-1]:
+        with suppress(NodeError):
+            if linux.probe(machine) is Presence.MEMBER:
+                validate = validation.on_machine(linux, machine, plan.control_planes[0])
+                return list(validation.findings(plan, plan.nodes, validate))
+    return []
+
+
+def _endpoint(linux: Linux) -> list[Finding]:
+    """A node that is to move to another endpoint must get an answer there."""
+    plan, run = linux.plan, linux.job.run
+
+    def failure(node: Node) -> str:
+        with suppress(NodeError):
+            if reaching.astray(plan, node, linux.ask(node, reaching.QUESTIONS, timeout=_PATIENCE)):
+                return linux.ask(node, {"said": f'said=$({reaching.answers_there(plan)} 2>&1) || echo "$said"'})["said"]
+        return ""
+
+    # A control plane's own address is silent while that is down, which the steps have their own ways with.
+    if plan.network.vip or any(endpoint.host(plan) == node.address for node in plan.control_planes):
+        return []
+    nodes = [node for node in plan.nodes if node.name not in (*run.creating, *plan.rollout.hold)]
+    failed = {node.name: said for node, said in zip(nodes, together(failure, nodes), strict=True) if said}
+    reason = next(iter(failed.values()), "").rpartition("\n")[2]
+    problem = f"cluster.endpoint: {some(list(failed))} cannot reach the API at {plan.endpoint} ({reason})"
+    return [Finding(problem, "make it lead to the control planes, or put the endpoint back")] if failed else []
+
+
+def _members(linux: Linux) -> list[Finding]:
     """Of the members that stay. Asks only those for which there is something to find."""
     plan, run = linux.plan, linux.job.run
-    if not run.established:
-        return []
     others = {*run.creating, *plan.rollout.hold, *(node.name for node in run.rebuilding)}
     nodes = [n for n in plan.nodes if n.name not in others and (plan.registry_mirrors or n.name in run.disrupting)]
     names: dict[Finding, list[str]] = {}
@@ -97,7 +140,8 @@ def check_successor(linux: Linux, node: Node, predecessor: Node, witnesses: Sequ
                 f"If the image does, run `echo other >{layout.ORIGIN}` on the node"
             )
     if not node.image.preinstalled:
-        script = software.downloadable(linux.plan.kubernetes_downloads, node.kubernetes_version or "")
+        fetch = software.downloadable(linux.plan.kubernetes_downloads, node.kubernetes_version or "")
+        script = lines(proxy_exports(linux.plan), fetch)
         failures = []
         for machine in (predecessor, *witnesses):  # the old machine's own network may be why it is rebuilt
             try:

@@ -8,9 +8,10 @@ from kubewright.model.plan import API_PORT, Node, Plan
 from kubewright.operations.distributions.kubeadm import kubelet, layout, vip
 
 _CURL = "curl -fs -o /dev/null -m 4 --noproxy '*'"
+KUBELET = f"{_CURL} http://127.0.0.1:10248/healthz"  # succeeds while it is well
 
 
-def _pods(node: Node) -> dict[str, str]:
+def pods(node: Node) -> dict[str, str]:
     """Each static pod, with a command that succeeds while it is well. The steps look after etcd."""
     if not node.is_control_plane:
         return {}
@@ -41,12 +42,12 @@ fi"""
 def questions(plan: Plan, node: Node) -> dict[str, str]:
     asked = {
         "containerd": _service("containerd", "timeout 5 ctr version", layout.CONTAINERD),
-        "kubelet": _service("kubelet", f"{_CURL} http://127.0.0.1:10248/healthz", kubelet.CONFIGURATION),
+        "kubelet": _service("kubelet", KUBELET, kubelet.CONFIGURATION),
     }
     if plan.network.vip and node.is_control_plane:
         # With no record, the node has stepped aside.
         asked["keepalived"] = f'[ ! -e {vip.RECORD} ] || systemctl -q is-active {vip.UNIT} || echo "is not running"'
-    for name, check in _pods(node).items():
+    for name, check in pods(node).items():
         # Processes before the check, so that the answer is not that of one which has ended since.
         asked[f"{name}.processes"] = (
             f"for file in $(grep -lx {name[:15]} /proc/[0-9]*/comm || true); do"  # the kernel keeps 15 characters
@@ -61,7 +62,7 @@ def ailments(node: Node, answers: Mapping[str, str]) -> Iterator[str]:
     for name in ("containerd", "kubelet", "keepalived"):
         if said := answers.get(name):
             yield f"{name} {said}"
-    for name in _pods(node):
+    for name in pods(node):
         running = [line.strip("\0").split("\0") for line in answers[f"{name}.processes"].split("\0\0") if line]
         wanted = _command(answers[f"{name}.manifest"])
         if not wanted:

@@ -4,6 +4,7 @@ from typing import Any
 
 import yaml
 
+from kubewright.model.kubeadm_patches.merging import KUBELET, kubelet_flags, merged, of_kind
 from kubewright.model.plan import Node, Plan
 from kubewright.model.templates import Source
 from kubewright.operations.distributions.base import own_labels
@@ -12,10 +13,12 @@ from kubewright.operations.distributions.kubeadm.documents import addresses
 from kubewright.operations.distributions.kubeadm.host import Host
 from kubewright.operations.distributions.linux_scripts import STATE, UNITS, enable, lines, write
 
-_FOLDER = f"{STATE}/kubelet"
-_OWN_RESOLVER = f"{_FOLDER}/resolv.conf"
+FOLDER = f"{STATE}/kubelet"
+_FLAGS = f"{FOLDER}/flags.env"
+_OWN_RESOLVER = f"{FOLDER}/resolv.conf"
 # What it reads when it starts, as words for the shell.
-CONFIGURATION = f"/var/lib/kubelet/config.yaml /var/lib/kubelet/*.env {_FOLDER}/flags.env {_FOLDER}/config.d/*.conf"
+CONFIGURATION = f"/var/lib/kubelet/config.yaml /var/lib/kubelet/*.env {FOLDER}/flags.env {FOLDER}/config.d/*.conf"
+QUESTIONS = {"flags": f"cat {_FLAGS}"}
 
 _UNIT = f"""\
 [Unit]
@@ -28,9 +31,9 @@ StartLimitIntervalSec=0
 [Service]
 Environment=PATH={layout.PATH}
 EnvironmentFile=-/var/lib/kubelet/kubeadm-flags.env
-EnvironmentFile={_FOLDER}/flags.env
-ExecStartPre=/bin/sh -e {_FOLDER}/kernel.sh
-ExecStart={layout.BIN}/kubelet --config=/var/lib/kubelet/config.yaml --config-dir={_FOLDER}/config.d \\
+EnvironmentFile={FOLDER}/flags.env
+ExecStartPre=/bin/sh -e {FOLDER}/kernel.sh
+ExecStart={layout.BIN}/kubelet --config=/var/lib/kubelet/config.yaml --config-dir={FOLDER}/config.d \\
   --bootstrap-kubeconfig={layout.KUBERNETES}/bootstrap-kubelet.conf --kubeconfig={layout.KUBERNETES}/kubelet.conf \\
   $KUBELET_KUBEADM_ARGS $NODE_ARGS
 Restart=always
@@ -52,7 +55,8 @@ def source(plan: Plan, node: Node) -> Source:
     if plan.backend_spec.containers:  # the swap, the disk and the cgroup version are the host's
         disks = ("nodefs.available", "nodefs.inodesFree", "imagefs.available", "imagefs.inodesFree")
         config |= {"failSwapOn": False, "failCgroupV1": False, "evictionHard": dict.fromkeys(disks, "0%")}
-    return {"kubelet flags": flags, "kubelet": config}
+    patches = node.kubeadm.patches if node.kubeadm else ()
+    return {"kubelet flags": flags | kubelet_flags(patches), "kubelet": merged(config, of_kind(patches, KUBELET))}
 
 
 def flags(given: Source) -> str:
@@ -60,10 +64,29 @@ def flags(given: Source) -> str:
 
 
 def drop_in(given: Source, found: Host) -> str:
-    config = given["kubelet"] | {"cgroupDriver": found.cgroup_driver, "resolvConf": found.resolv_conf or _OWN_RESOLVER}
+    config: dict[str, Any] = {"cgroupDriver": found.cgroup_driver, "resolvConf": found.resolv_conf or _OWN_RESOLVER}
     if found.has_images:  # there may be no registry to get a collected image back from
         config["imageGCHighThresholdPercent"] = 100
-    return yaml.safe_dump(config)
+    return yaml.safe_dump(config | given["kubelet"])
+
+
+def relabel(given: Source, written: str) -> str:
+    """At each start the kubelet sets the Node's region and zone to those of its flags. So they must follow a move.
+
+    `written` is the node's answer to QUESTIONS. The file keeps its time, as the running kubelet need not restart.
+    """
+    words = written.removeprefix('NODE_ARGS="').removesuffix('"').split()
+    old = next((word.partition("=")[2] for word in words if word.startswith("--node-labels=")), "")
+    new = given["kubelet flags"].get("node-labels", "")
+    if not words or _topology(old) == _topology(new):
+        return ""
+    words = [word for word in words if not word.startswith("--node-labels=")] + [f"--node-labels={new}"] * bool(new)
+    text, new_file = " ".join(words), f"{_FLAGS}.new"
+    return lines(write(new_file, f'NODE_ARGS="{text}"\n'), f"touch -r {_FLAGS} {new_file}", f"mv {new_file} {_FLAGS}")
+
+
+def _topology(labels: str) -> set[str]:
+    return {label for label in labels.split(",") if label.startswith("topology.kubernetes.io/")}
 
 
 def kernel(plan: Plan) -> str:
@@ -88,14 +111,14 @@ def configure(plan: Plan, given: Source, found: Host) -> str:
     """Takes effect at the kubelet's next start."""
     servers = "".join(f"nameserver {server}\n" for server in plan.network.dns or [plan.network.gateway])
     return lines(
-        write(f"{_FOLDER}/flags.env", f'NODE_ARGS="{flags(given)}"\n'),
-        write(f"{_FOLDER}/config.d/50-node.conf", drop_in(given, found)),
-        write(f"{_FOLDER}/kernel.sh", kernel(plan)),
+        write(_FLAGS, f'NODE_ARGS="{flags(given)}"\n'),
+        write(f"{FOLDER}/config.d/50-node.conf", drop_in(given, found)),
+        write(f"{FOLDER}/kernel.sh", kernel(plan)),
         "" if found.resolv_conf else write(_OWN_RESOLVER, servers),
         write(f"{UNITS}/kubelet.service", _UNIT),
         # Hides the file of that name in Kubernetes' own packages, which would replace our command line.
         write(f"{UNITS}/kubelet.service.d/10-kubeadm.conf", "[Service]\n"),
         enable("kubelet.service"),
-        f"sh -e {_FOLDER}/kernel.sh",
+        f"sh -e {FOLDER}/kernel.sh",
         "systemctl daemon-reload",
     )

@@ -16,6 +16,7 @@ SNAPSHOT = f"{RESTORE}/snapshot.db"
 ORIGIN = f"{STATE}/image"  # which image the machine was made from; those of release 0.1.0 lack it
 
 CONFIGS = f"{STATE}/kubeadm"
+API_NAMES = f"{CONFIGS}/api-names"  # those of `cluster.apiNames` that the certificate was issued for
 DISCOVERY = f"{CONFIGS}/discovery.conf"
 
 KUBERNETES = "/etc/kubernetes"

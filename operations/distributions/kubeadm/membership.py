@@ -6,6 +6,7 @@ from kubewright.model.templates import Source
 from kubewright.operations.distributions import linux_settings
 from kubewright.operations.distributions.kubeadm import bridge, documents, vip
 from kubewright.operations.distributions.kubeadm.layout import (
+    API_NAMES,
     BIN,
     CONFIGS,
     CRI_SOCKET,
@@ -51,8 +52,8 @@ def init(plan: Plan, node: Node, given: Source, identity: Identity, etcd_tag: st
         _BEGIN,
         f"touch {vip.FOUNDING}\ntrap 'rm -f {vip.FOUNDING}' EXIT",
         _hold_vip(plan, node),
-        _certificates(given, identity),
-        write(config, documents.init(given, etcd_tag, restoring=bool(restore))),
+        _certificates(plan, given, identity),
+        write(config, documents.init(given, etcd_tag, restoring=bool(restore)), "600"),
         f"kubeadm init phase preflight --config {config}" if restore else "",  # pulls the images
         restore,
         f"kubeadm init --config {config} --skip-token-print --skip-phases show-join-command",
@@ -66,7 +67,7 @@ def join_cluster(plan: Plan, node: Node, given: Source, identity: Identity, toke
         UNLESS_MEMBER,
         USE_BINARIES,
         _BEGIN,
-        _certificates(given, identity) if node.is_control_plane else "",
+        _certificates(plan, given, identity) if node.is_control_plane else "",
         f"trap 'rm -f {DISCOVERY}' EXIT",
         write(DISCOVERY, documents.discovery(plan, identity, token), "600"),
         write(config, documents.join(given)),
@@ -100,11 +101,16 @@ def _hold_vip(plan: Plan, node: Node) -> str:
     return linux_settings.apply(vip.settings(plan, node), patient=False)
 
 
-def _certificates(given: Source, identity: Identity) -> str:
+def note_names(plan: Plan) -> str:
+    return write(API_NAMES, "".join(f"{name}\n" for name in plan.api_names))
+
+
+def _certificates(plan: Plan, given: Source, identity: Identity) -> str:
     keys = documents.control_plane_keys(identity)
     return lines(
         *(write(path, text, "644" if path.endswith((".crt", ".pub")) else "600") for path, text in keys.items()),
-        write(CERTIFICATES, documents.certificates(given)),
+        write(CERTIFICATES, documents.certificates(given), "600"),
         f"kubeadm init phase certs all --config {CERTIFICATES}",
+        note_names(plan),
         f"rmdir {ETCD}/lost+found 2>/dev/null || true",  # on a data disk; kubeadm wants the folder empty
     )

@@ -3,6 +3,7 @@
 import re
 from shlex import join, quote
 
+from kubewright.model.cloud_site import proxy_exports
 from kubewright.model.plan import Node, Plan
 from kubewright.model.templates import Source
 from kubewright.operations.clients.https import origin
@@ -18,7 +19,7 @@ def etcd_image(node: Node, given: Source, found: Host) -> str:
     """A script that prints the etcd image that kubeadm gives the node."""
     config = f"{RESTORE}/images.yaml"
     return lines(
-        write(config, documents.init(given, found.etcd_tag)),
+        write(config, documents.init(given, found.etcd_tag), "600"),
         f"PATH={quote(host.bundle(node))}/bin:{BIN}:$PATH",
         f"images=$(kubeadm config images list --config {config})",
         'echo "$images" | grep /etcd:',
@@ -62,7 +63,10 @@ def _unpack(plan: Plan, node: Node, image: str, folder: str) -> str:
     ]
     return f"""\
 image={quote(image)}
-ctr -n k8s.io images list -q | grep -qxF "$image" || ctr -n k8s.io images pull --hosts-dir {MIRRORS} "$image" >/dev/null
+ctr -n k8s.io images list -q | grep -qxF "$image" || (
+{proxy_exports(plan)}
+ctr -n k8s.io images pull --hosts-dir {MIRRORS} "$image" >/dev/null
+)
 rm -rf {folder}/restored
 ctr -n k8s.io run --rm --net-host --mount type=bind,src={folder},dst=/data,options=rbind:rw \\
   --mount type=bind,src={SNAPSHOT},dst=/snapshot.db,options=rbind:rw "$image" "kubewright-restore-$(date +%s)" \\

@@ -11,10 +11,10 @@ from kubewright.model.errors import NodeError
 from kubewright.model.plan import Node, Plan
 from kubewright.model.templates import Source
 from kubewright.model.versions import dotted, minor, order
-from kubewright.operations.distributions.kubeadm import documents, kubelet, software, vip
+from kubewright.operations.distributions.kubeadm import documents, kubelet, pods, software
 from kubewright.operations.distributions.kubeadm.host import VERSION, Host
 from kubewright.operations.distributions.kubeadm.layout import BIN, CONFIGS, KUBERNETES, PKI, RENEWING, UPGRADING
-from kubewright.operations.distributions.kubeadm.membership import CERTIFICATES, USE_BINARIES
+from kubewright.operations.distributions.kubeadm.membership import CERTIFICATES, USE_BINARIES, note_names
 from kubewright.operations.distributions.linux_scripts import STATE, lines, write
 
 _CONFIG = f"{CONFIGS}/upgrade.yaml"
@@ -39,8 +39,8 @@ class Due:
     renewal: str | None
 
 
-def due(plan: Plan, node: Node, answers: Mapping[str, str], renew_before: date) -> Due:
-    return Due(_upgrade_due(node, answers), _renewal_due(plan, node, answers, renew_before))
+def due(node: Node, answers: Mapping[str, str], renew_before: date) -> Due:
+    return Due(_upgrade_due(node, answers), _renewal_due(node, answers, renew_before))
 
 
 def _upgrade_due(node: Node, answers: Mapping[str, str]) -> str | None:
@@ -66,20 +66,17 @@ def _upgrade_due(node: Node, answers: Mapping[str, str]) -> str | None:
     return "an upgrade was interrupted" if UPGRADING in answers["unfinished"] else None
 
 
-def _renewal_due(plan: Plan, node: Node, answers: Mapping[str, str], renew_before: date) -> str | None:
+def _renewal_due(node: Node, answers: Mapping[str, str], renew_before: date) -> str | None:
     if not node.is_control_plane:  # a kubelet renews its own
         return None
     if RENEWING in answers["unfinished"]:
         return "a renewal of certificates was interrupted"
     try:
-        serving = x509.load_pem_x509_certificate(answers["serving"].encode())
+        x509.load_pem_x509_certificate(answers["serving"].encode())
         clients = b"\n".join(base64.b64decode(line) for line in answers["clients"].split())
         leaves = x509.load_pem_x509_certificates(answers["leaves"].encode() + b"\n" + clients)
     except ValueError:
         return "the API server's certificate is unreadable"
-    names = {str(name.value) for name in serving.extensions.get_extension_for_class(x509.SubjectAlternativeName).value}
-    if lacking := [name for name in documents.api_names(plan, node) if name not in names]:
-        return f"the API server's certificate lacks {', '.join(lacking)}"
     expiry = min(leaf.not_valid_after_utc for leaf in leaves).date()
     return f"certificates expire on {expiry}" if expiry < renew_before else None
 
@@ -109,26 +106,12 @@ def renew(plan: Plan, node: Node, given: Source) -> str:
     return lines(
         USE_BINARIES,
         f"touch {RENEWING}\nsync {STATE}",
-        write(CERTIFICATES, documents.certificates(given)),
-        f"""\
-# A renewal would keep the old names.
-rm -f {PKI}/apiserver.crt {PKI}/apiserver.key
-kubeadm init phase certs apiserver --config {CERTIFICATES}
-kubeadm certs renew all --config {CERTIFICATES} --kubeconfig /dev/null
-running() {{ ctr -n k8s.io tasks list | grep -q "^$1 .*RUNNING"; }}
-# The kubelet starts them again. The API server stops badly without etcd, so it goes first.
-for name in kube-scheduler kube-controller-manager kube-apiserver etcd; do
-  for id in $(ctr -n k8s.io containers list -q \\
-    "labels.\\"io.kubernetes.container.name\\"==$name,labels.\\"io.kubernetes.pod.name\\"==$name-{node.name}"); do
-    ctr -n k8s.io tasks kill "$id" 2>/dev/null || continue
-    for _ in $(seq 100); do running "$id" || continue 2; sleep 0.2; done
-    ctr -n k8s.io tasks kill -s KILL "$id" || true
-  done
-done
-rm {RENEWING}
-deadline=$(($(date +%s) + {plan.rollout.timeout // 2}))
-until {vip.readiness(node)}; do
-  [ "$(date +%s)" -lt $deadline ] || {{ echo "the API server did not come back" >&2; exit 1; }}
-  sleep 0.5
-done""",
+        write(CERTIFICATES, documents.certificates(given), "600"),
+        f"rm -f {PKI}/apiserver.crt {PKI}/apiserver.key",  # a renewal would keep the old names
+        f"kubeadm init phase certs apiserver --config {CERTIFICATES}",
+        note_names(plan),
+        f"kubeadm certs renew all --config {CERTIFICATES} --kubeconfig /dev/null",
+        pods.stop(node, " ".join(pods.ALL)),
+        f"rm {RENEWING}",
+        pods.await_api(plan, node),
     )
