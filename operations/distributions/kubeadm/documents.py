@@ -83,7 +83,7 @@ def init(given: Source, etcd_tag: str, restoring: bool = False) -> str:
 
 def one(given: Source, kind: str) -> Document:
     """Of a control plane's documents."""
-    return next(deepcopy(document) for document in given["init"] if document["kind"] == kind)
+    return dict(next(document for document in given["init"] if document["kind"] == kind))
 
 
 def trial(plan: Plan, patches: Sequence[Document]) -> str:
