@@ -30,7 +30,7 @@ def is_fixed(old: "Plan", new: "Plan") -> bool:
 
 def _moved_beside_vip(plan: "Plan") -> bool:
     """Then only people use the endpoint."""
-    return bool(getattr(plan, "first_endpoint", None) and plan.network.vip) and not plan.distribution_spec.api_proxy
+    return bool(plan.first_endpoint and plan.network.vip) and not plan.distribution_spec.api_proxy
 
 
 def refusals(old: "Plan", new: "Plan") -> Iterator[str]:

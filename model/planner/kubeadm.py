@@ -60,11 +60,6 @@ def _reach(draft: Draft) -> Iterator[str]:
                 yield f"{where}: {kind} is one for the whole cluster; move it to cluster.kubeadm.patches"
 
 
-def build(given: KubeadmConfig | None) -> NodeKubeadm | None:
-    patches = tuple(each for entry in given.patches for each in entry.documents) if given else ()
-    return NodeKubeadm(patches=patches, files=given.files) if given else None
-
-
 def for_node(draft: Draft, given: KubeadmConfig | None, role: str) -> NodeKubeadm | None:
     if not given:
         return None

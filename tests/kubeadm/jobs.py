@@ -16,7 +16,7 @@ DUAL_STACK = {"subnet6": "2001:db8::/64", "gateway6": "2001:db8::1"}
 IPV6_FIRST = DUAL_STACK | {"pods": ["fd00:1::/56", "10.244.0.0/16"], "services": ["fd00:2::/112", "10.96.0.0/16"]}
 
 
-def plan(cluster=(), network=(), work=(), vms=False, control_planes=3):
+def plan(cluster=(), network=(), work=(), vms=False, control_planes=3, previous=None):
     size = {"cpu": 2, "memory": "2Gi", "disk": "20Gi"}
     config = {
         "cluster": {"distribution": "kubeadm", "kubernetesVersion": VERSION},
@@ -36,7 +36,7 @@ def plan(cluster=(), network=(), work=(), vms=False, control_planes=3):
     if "subnet6" in config["network"]:
         config["pools"]["control"]["firstAddress6"] = "2001:db8::11"
         config["pools"]["work"]["firstAddress6"] = "2001:db8::21"
-    return parse(config, "test")
+    return parse(config, "test", previous)
 
 
 def identity():
