@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 
+from kubewright.model.addons import load_balancers, pool_objects
+from kubewright.model.addons.cilium import older_than
 from kubewright.model.addons.values import lookup
 from kubewright.model.corrections import subnet_ends, usable
 from kubewright.model.errors import Mistake
 from kubewright.model.plan import Cilium, Plan
 from kubewright.model.versions import dotted, minor
-from kubewright.model.words import ANEW
+from kubewright.model.words import ANEW, some
 
 _REPLACEMENT = "addons.cilium.values.kubeProxyReplacement"
 
@@ -19,14 +21,15 @@ def mistakes(plan: Plan) -> Iterator[Mistake]:
 def _unworkable(plan: Plan) -> Iterator[str]:
     cilium = plan.addons.cilium
     if cilium and not cilium.replaces_kube_proxy:
-        l2 = cilium.values.get("l2announcements")
-        if plan.network.load_balancers and not (isinstance(l2, dict) and l2.get("enabled") is False):
+        if load_balancers.selectors(plan, "l2"):
             yield (
                 f"{_REPLACEMENT}: with false, Cilium cannot announce network.loadBalancers; "
                 "remove one of the two, or announce them by BGP and set l2announcements.enabled to false"
             )
         if cilium.gateway_api:
             yield f"{_REPLACEMENT}: with false, Cilium cannot serve the Gateway API; remove it, or turn gatewayApi off"
+    if cilium and plan.network.bgp and older_than(cilium, 16):
+        yield f"network.bgp: needs Cilium 1.16 or later, not {cilium.version}; raise addons.cilium.version"
     for block in plan.network.load_balancers:
         if not usable(block, subnet_ends(plan.network)):
             yield f"network.loadBalancers: {block} is the subnet's network or broadcast address; pick another"
@@ -35,6 +38,24 @@ def _unworkable(plan: Plan) -> Iterator[str]:
 def refusals(old: Plan, new: Plan) -> Iterator[str]:
     if old.addons.cilium and new.addons.cilium:
         yield from _cilium(old.addons.cilium, new.addons.cilium)
+    if moved := pool_objects.moved(old.network, new.network):
+        yield (
+            f"network.loadBalancers: {some(moved)} would go to a pool with another selector, and Cilium would give "
+            "their Services other addresses; keep the selectors alike, or remove them in one `pulumi up` and add "
+            "them in the next (a Service gets its address back by the annotation lbipam.cilium.io/ips)"
+        )
+    yield from _moved_objects(old, new)
+
+
+def _moved_objects(old: Plan, new: Plan) -> Iterator[str]:
+    """Helm refuses another release's object, and the release that loses it would delete it."""
+    owners = {each.place(it): name for name, each in old.addons.manifests.items() for it in each.members}
+    for name, each in new.addons.manifests.items():
+        if taken := [it for it in each.members if owners.get(each.place(it), name) != name]:
+            yield (
+                f"addons.manifests.{name}: {some(taken, 3)} cannot move here from {owners[each.place(taken[0])]} "
+                "(a renamed set is a new one); put that back, or delete the objects in an earlier `pulumi up`"
+            )
 
 
 def _cilium(was: Cilium, now: Cilium) -> Iterator[str]:

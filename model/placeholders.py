@@ -26,8 +26,11 @@ def public_plan(config: Mapping[str, Any], stack: str, previous: Plan | None = N
         if key.endswith("rollout") and isinstance(section, dict):
             section.pop("hold", None)
     with beside(config):
-        text = parse(opened, stack, previous).model_dump_json()
-    return Plan.model_validate_json(re.sub(r"\[secret [0-9a-f]{8}\]", PLACEHOLDER, text))
+        plan = parse(opened, stack, previous)
+    public = Plan.model_validate_json(re.sub(r"\[secret [0-9a-f]{8}\]", PLACEHOLDER, plan.model_dump_json()))
+    for name, manifests in public.addons.manifests.items():  # JSON holds only the digests of their files
+        public.addons.manifests[name] = manifests.model_copy(update={"bodies": plan.addons.manifests[name].bodies})
+    return public
 
 
 def _opened(value: Any, key: str, above: str = "") -> Any:

@@ -10,7 +10,7 @@ from kubewright.model.plan import Plan
 
 
 class ClusterAddons:
-    """Cilium -> (the nodes join) -> load balancers, CSI, metrics-server, Volcano -> the user's charts
+    """The stage `network` -> Cilium -> (the nodes join) -> load balancers, CSI, metrics-server, Volcano -> `last`
 
     Call `network`, then `rest`: nodes need the first to become Ready, and the second needs Ready nodes.
     """
@@ -37,7 +37,8 @@ class ClusterAddons:
 
     def network(self, depends_on: Sequence[Resource]) -> list[Resource]:
         self._installer.connect(self._cluster_id, depends_on)
-        self._cni = [self._cilium.install(depends_on)] if self._cilium else []
+        first = self._others.charts(depends_on, "network")
+        self._cni = first + ([self._cilium.install([*depends_on, *first])] if self._cilium else [])
         return self._cni
 
     def rest(self, depends_on: Sequence[Resource]) -> list[Resource]:
@@ -54,11 +55,12 @@ class ClusterAddons:
 
 def addons_for(context: ClusterContext, backend: Backend, parent: Resource) -> ClusterAddons | None:
     plan, identity = context.plan, context.identity
-    if identity.kubeconfig is None or not plan.addons.releases():
+    if identity.kubeconfig_for_runs is None or not plan.addons.releases():
         return None
     csi_token = None
     if plan.addons.csi:
         given = context.credentials.csi_token
         csi_token = Output.secret(given) if given else backend.csi_token(parent)
     secret = "kubewright:addons" in context.secret_keys
-    return ClusterAddons(context.name, plan, identity.kubeconfig, identity.cluster_id, csi_token, secret, parent)
+    kubeconfig = identity.kubeconfig_for_runs
+    return ClusterAddons(context.name, plan, kubeconfig, identity.cluster_id, csi_token, secret, parent)

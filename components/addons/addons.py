@@ -1,17 +1,20 @@
-"""The add-ons of a Cluster that are no component of their own: metrics-server, Volcano and the user's charts."""
+"""The add-ons of a Cluster that are no component of their own: metrics-server, Volcano and the user's own."""
 
+import threading
 from collections.abc import Sequence
-from graphlib import TopologicalSorter
+from functools import partial
 
 from pulumi import ComponentResource, Input, Output, Resource, ResourceOptions
 from pulumi.runtime import is_dry_run
 
-from kubewright.components.addons import sources
+from kubewright.components.addons import manifests, sources
+from kubewright.components.addons.api import Api
 from kubewright.components.addons.installer import Installer
 from kubewright.components.inputs import UNKNOWN, Resolved
-from kubewright.model.addons import metrics_server, volcano
+from kubewright.model.addons import metrics_server, order, volcano
 from kubewright.model.addons.values import Values
 from kubewright.model.plan import Chart, Plan
+from kubewright.model.plan.addons import Manifests, Stage
 
 
 class Addons(ComponentResource):
@@ -24,11 +27,14 @@ class Addons(ComponentResource):
         self, name: str, plan: Plan, kubeconfig: Output[str], secret_values: bool, opts: ResourceOptions
     ) -> None:
         self._addons, self._secret_values = plan.addons, secret_values
-        self._sources = {release: sources.locate(release, chart) for release, chart in plan.addons.releases().items()}
+        self._sources = {
+            release: manifests.source(chart) if isinstance(chart, Manifests) else sources.locate(release, chart)
+            for release, chart in plan.addons.releases().items()
+        }
+        self._defined: set[Stage] = set()
+        self._defining = threading.Lock()
         super().__init__("kubewright:index:Addons", name, None, opts)
-        # `healthy` waits for every release at once, so Helm need only wait for those that hold up another.
-        # Never for Cilium, most of whose pods can only start once the other nodes have joined.
-        awaited = {needed for chart in plan.addons.charts.values() for needed in chart.depends_on} - {"cilium"}
+        awaited = order.awaited(plan.addons)
         self.installer = Installer(
             name, self, plan, kubeconfig, carry=self._carry, awaited=awaited, deleted_with=opts.deleted_with
         )
@@ -71,13 +77,27 @@ class Addons(ComponentResource):
             )
         return resources
 
-    def charts(self, after: Sequence[Resource]) -> list[Resource]:
-        charts, installer = self._addons.charts, self.installer
-        for name in TopologicalSorter({name: chart.depends_on for name, chart in charts.items()}).static_order():
-            if chart := charts.get(name):
-                needed = installer.namespace(chart.namespace, after) + [
-                    installer.releases[it] for it in chart.depends_on
-                ]
-                installer.release(name, chart, self._sources[name], chart.values, needed)
-        self.register_outputs({})
-        return [installer.releases[name] for name in charts]
+    def charts(self, after: Sequence[Resource], stage: Stage = "last") -> list[Resource]:
+        """The user's charts and manifests of one stage."""
+        users, installer = self._addons.users(), self.installer
+        made: list[Resource] = []
+        for name, earlier in order.of_stage(self._addons, stage).items():
+            chart = users[name]
+            needed = installer.namespace(chart.namespace, after) + [installer.releases[it] for it in earlier]
+            values = manifests.values(chart, self._secret_values) if isinstance(chart, Manifests) else chart.values
+            prepare = partial(self._prepare, name)
+            made.append(installer.release(name, chart, self._sources[name], values, needed, prepare=prepare))
+        if stage == "last":
+            self.register_outputs({})
+        return made
+
+    def _prepare(self, name: str, api: Api) -> None:
+        """Whichever release of a stage goes first brings the CRDs and Namespaces of all its manifests."""
+        chart, timeout = self._addons.users()[name], self.installer.plan.rollout.timeout
+        with self._defining:
+            if chart.stage not in self._defined:
+                sets = {key: each for key, each in self._addons.manifests.items() if each.stage == chart.stage}
+                manifests.define(api, sets, timeout)
+                self._defined.add(chart.stage)
+        if isinstance(chart, Manifests):
+            manifests.wait_for_kinds(api, name, chart, timeout)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from pulumi import ComponentResource, Input, Output, Resource, ResourceOptions
 
@@ -10,8 +11,10 @@ from kubewright.components.addons.arguments import Arguments, ReleaseArgs
 from kubewright.components.addons.installer import Installer
 from kubewright.model import addon_rules
 from kubewright.model.addons import cilium
+from kubewright.model.addons.load_balancers import PLURALS
 from kubewright.model.errors import ConfigError
 from kubewright.model.plan import Chart, Plan, Rollout
+from kubewright.model.planner import load_balancers as pools
 from kubewright.model.planner.network import ranges
 from kubewright.model.specs import DISTRIBUTIONS
 
@@ -21,11 +24,8 @@ KEYS = {
     "pods": "network.pods",
     "node_mask": "network.nodeMask",
     "load_balancers": "network.loadBalancers",
+    "bgp": "network.bgp",
     "timeout": "rollout.timeout",
-}
-PLURALS = {
-    "CiliumLoadBalancerIPPool": "ciliumloadbalancerippools",
-    "CiliumL2AnnouncementPolicy": "ciliuml2announcementpolicies",
 }
 
 
@@ -39,8 +39,10 @@ class CiliumArgs(ReleaseArgs):
     """The cluster's pod ranges, one per family."""
     node_mask: Input[Mapping[str, Input[int]]] | None = None
     """How those are split between nodes, such as {"ipv4": 24}."""
-    load_balancers: Input[Sequence[Input[str]]] | None = None
-    """Free addresses for LoadBalancer Services, each a range or a CIDR block, which is used whole."""
+    load_balancers: Input[Sequence[Input[str]] | Mapping[str, Any]] | None = None
+    """Free addresses for LoadBalancer Services, each a range or a CIDR block, which is used whole. Or pools by name."""
+    bgp: Input[Mapping[str, Any]] | None = None
+    """As `network.bgp`. Peers must be on the nodes' own network."""
     hubble: Input[bool] | None = None
     gateway_api: Input[bool] | None = None
     gateway_crds: Input[str] | None = None
@@ -113,7 +115,7 @@ def _plan(arguments: Arguments) -> Plan:
     talos = spec.api_proxy
     if not spec.kubernetes:
         raise ConfigError([f"distribution: {cluster.distribution} is not one that runs Cilium; use talos or kubeadm"])
-    problems = []
+    problems = list(pools.problems(draft))
     if talos and cluster.endpoint:
         problems.append("endpoint: has no effect on Talos, where Cilium goes through KubePrism; remove it")
     if not talos and not cluster.endpoint:
@@ -124,8 +126,7 @@ def _plan(arguments: Arguments) -> Plan:
         "pods": [str(each) for each in ranges(draft, "pods")],
         "node_mask4": given.node_mask.ipv4,
         "node_mask6": given.node_mask.ipv6,
-        "load_balancers": [span.text for span in given.load_balancers],
-    }
+    } | pools.fields(draft)
     timeout = Rollout(timeout=draft.config.rollout.timeout)
     # Talos by default forwards CoreDNS's queries to the host, and BPF host routing never delivers those.
     values = {"bpf": {"hostLegacyRouting": True}} if talos else {}

@@ -5,14 +5,12 @@ As resources of their own they would add megabytes to the state, which Pulumi wr
 
 import hashlib
 import json
-import shutil
-import tempfile
 from importlib.resources import files
 from pathlib import Path
 
 import yaml
 
-from kubewright.components.addons.sources import Source
+from kubewright.components.addons.sources import GENERATED, Source, write_chart
 from kubewright.model.addons.cilium import has_gateway_api, older_than
 from kubewright.model.addons.values import Values, lookup
 from kubewright.model.errors import ConfigError
@@ -22,9 +20,7 @@ from kubewright.tools.setup import download
 from kubewright.tools.setup.errors import SetupError
 
 RELEASE = "kubewright-gateway-api"
-CHARTS = Path(".kubewright/charts")  # relative, because the path is stored in the state
 UPSTREAM = "https://raw.githubusercontent.com/kubernetes-sigs/gateway-api/{version}/config/crd/standard/{file}"
-CHART = {"apiVersion": "v2", "name": "gateway-api", "version": "1.0.0"}
 # .Files keeps Helm from reading the CRDs' own text as a template.
 TEMPLATE = '{{ range $path, $_ := .Files.Glob "definitions/*" }}\n---\n{{ $.Files.Get $path }}\n{{ end }}\n'
 # Deleting a CRD deletes every Gateway and route with it.
@@ -45,7 +41,7 @@ def chart(cilium: Cilium) -> Source | None:
     try:
         texts = _read(cilium)
         # Parsing a megabyte of YAML takes a second, so a chart that was made from the same text is used as it is.
-        folder = CHARTS / f"gateway-api-{hashlib.sha256(''.join(texts).encode()).hexdigest()[:16]}"
+        folder = GENERATED / f"gateway-api-{hashlib.sha256(''.join(texts).encode()).hexdigest()[:16]}"
         if not folder.is_dir():
             definitions = _definitions(texts)
             if not definitions:
@@ -76,19 +72,8 @@ def _definitions(texts: list[str]) -> list[Values]:
 
 
 def _write(folder: Path, definitions: list[Values]) -> None:
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    scratch = Path(tempfile.mkdtemp(dir=folder.parent))
-    try:
-        (scratch / "templates").mkdir()
-        (scratch / "definitions").mkdir()
-        (scratch / "Chart.yaml").write_text(yaml.safe_dump(CHART))
-        (scratch / "templates/definitions.yaml").write_text(TEMPLATE)
-        for number, definition in enumerate(definitions):
-            text = json.dumps(definition, default=str, ensure_ascii=False)
-            (scratch / f"definitions/{number:02}.json").write_text(text, encoding="utf-8")
-        scratch.rename(folder)
-    except OSError:
-        if not folder.is_dir():  # otherwise another stack of this project was quicker
-            raise
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
+    texts = {
+        f"definitions/{number:02}.json": json.dumps(definition, default=str, ensure_ascii=False)
+        for number, definition in enumerate(definitions)
+    }
+    write_chart(folder, "gateway-api", {"templates/definitions.yaml": TEMPLATE} | texts)

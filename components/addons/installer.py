@@ -130,10 +130,13 @@ class Installer:
         after: Sequence[Resource],
         *,
         chart_hooks: bool = True,
+        prepare: Callable[[Api], None] | None = None,
     ) -> Release:
         def recover(api: Api, args: ResourceHookArgs) -> None:
             preconditions.forget_unfinished(api, name, chart.namespace, creating=not args.old_inputs)
             preconditions.wait_until_uninstalled(api, name, HELM_TIMEOUT)
+            if prepare:
+                prepare(api)
 
         # The SDK strips nulls from `values`, but not from a file.
         removed = _nulls(chart.values)

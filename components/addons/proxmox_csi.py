@@ -106,6 +106,8 @@ def _plan(arguments: Arguments) -> Plan:
     problems = []
     if not (isinstance(token, str) and TOKEN_FORM.fullmatch(token.strip())):
         problems.append("token: is not of the form USER@REALM!NAME=SECRET; give the token's id and its secret")
+    if len(given.endpoint) > 1:
+        problems.append("endpoint: the driver takes one URL; give one")
     if not given.region:
         problems.append("region: is missing; give the value of the nodes' label topology.kubernetes.io/region")
     if given.insecure and given.ca_file:
@@ -113,7 +115,7 @@ def _plan(arguments: Arguments) -> Plan:
     if problems:
         raise ConfigError(problems)
     return arguments.plan(
-        draft, {}, {}, proxmox=Proxmox(endpoint=given.endpoint, insecure=given.insecure, ca_file=given.ca_file)
+        draft, {}, {}, proxmox=Proxmox(endpoint=given.endpoint[0], insecure=given.insecure, ca_file=given.ca_file)
     )
 
 

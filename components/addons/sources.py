@@ -1,12 +1,18 @@
 """Where Helm finds a chart: in a repository, in an OCI registry or on this machine."""
 
 import hashlib
+import shutil
+import tempfile
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+
+import yaml
 
 from kubewright.model.errors import ConfigError
 from kubewright.model.plan import Chart
 
+GENERATED = Path(".kubewright/charts")  # relative, because the path is stored in the state
 CONFIG_KEYS = {"cilium": "cilium", "proxmox-csi": "csi", "metrics-server": "metricsServer", "volcano": "volcano"}
 
 
@@ -42,3 +48,22 @@ def digest(path: Path) -> str:
     names = sorted(file.relative_to(path) for file in path.rglob("*") if file.is_file())
     lines = (f"{name} {digest(path / name)}" for name in names if not any(p.startswith(".") for p in name.parts))
     return hashlib.sha256("\n".join(lines).encode()).hexdigest()[:16]
+
+
+def write_chart(folder: Path, name: str, files: Mapping[str, str]) -> None:
+    """A chart of our own, unless it is there."""
+    if folder.is_dir():
+        return
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    scratch = Path(tempfile.mkdtemp(dir=folder.parent))
+    try:
+        (scratch / "Chart.yaml").write_text(yaml.safe_dump({"apiVersion": "v2", "name": name, "version": "1.0.0"}))
+        for path, text in files.items():
+            (scratch / path).parent.mkdir(exist_ok=True)
+            (scratch / path).write_text(text, encoding="utf-8")
+        scratch.rename(folder)
+    except OSError:
+        if not folder.is_dir():  # otherwise another stack of this project was quicker
+            raise
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)

@@ -1,11 +1,11 @@
-"""Cilium's values, Hubble's certificates and the load-balancer objects."""
+"""Cilium's values, and Hubble's certificates."""
 
 from ipaddress import ip_network
 from urllib.parse import urlsplit
 
+from kubewright.model.addons import load_balancers
 from kubewright.model.addons.objects import Leaf
 from kubewright.model.addons.values import Values, lookup, nested, placement
-from kubewright.model.corrections import usable
 from kubewright.model.merge import merge
 from kubewright.model.plan import API_PORT, CONTROL_PLANE_TAINT, Cilium, Plan
 from kubewright.model.versions import minor
@@ -56,7 +56,9 @@ def values(plan: Plan, cilium: Cilium) -> Values:
         "envoy": {"rollOutPods": True},
         "operator": {"rollOutPods": True, "replicas": _operator_replicas(plan)},
     }
-    if plan.network.load_balancers:
+    if plan.network.bgp:
+        own["bgpControlPlane"] = {"enabled": True}
+    if any(pool.announce == "l2" for pool in plan.network.address_pools.values()):
         # Each announced Service renews a lease every two seconds; the default of 10 requests a second is soon used up.
         own |= {"l2announcements": {"enabled": True}, "k8sClientRateLimit": {"qps": 50, "burst": 100}}
     if has_gateway_api(cilium):
@@ -134,24 +136,4 @@ def hubble_leaves(cilium: Cilium) -> dict[str, Leaf]:
 
 
 def load_balancer_objects(plan: Plan, cilium: Cilium) -> list[Values]:
-    if not plan.network.load_balancers:
-        return []
-    blocks = [
-        {"cidr": block} if "/" in block else {"start": block.split("-")[0], "stop": block.split("-")[-1]}
-        for given in plan.network.load_balancers
-        if (block := usable(given, cilium.unusable))
-    ]
-    pool = {
-        "apiVersion": "cilium.io/v2alpha1" if older_than(cilium, 18) else "cilium.io/v2",
-        "kind": "CiliumLoadBalancerIPPool",
-        "metadata": {"name": "kubewright"},
-        "spec": {"blocks": blocks},
-    }
-    policy = {
-        "apiVersion": "cilium.io/v2alpha1",
-        "kind": "CiliumL2AnnouncementPolicy",
-        "metadata": {"name": "kubewright"},
-        "spec": {"loadBalancerIPs": True},
-    }
-    # A user who announces the pool by BGP turns L2 announcements off.
-    return [pool, policy] if lookup(cilium.values, "l2announcements.enabled", True) else [pool]
+    return load_balancers.objects(plan, cilium, "v2alpha1" if older_than(cilium, 18) else "v2")

@@ -124,7 +124,7 @@ def _api(plan: Plan, chart: Cilium, values: ReleaseValues) -> Iterator[Mistake]:
 
 def _api_ports(plan: Plan) -> dict[str, set[int]]:
     """Where every node reaches the API, under a name that its certificate holds."""
-    hosts = [plan.network.vip]
+    hosts = [plan.network.vip, *plan.api_names]
     for node in plan.control_planes:
         hosts += [node.address, node.address6, node.name, f"{node.name}.{plan.network.domain}"]
     ports = {host: {API_PORT} for host in hosts if host}
@@ -154,9 +154,15 @@ def _talos(plan: Plan, chart: Cilium, values: ReleaseValues) -> Iterator[Mistake
 def _services(plan: Plan, chart: Cilium, values: ReleaseValues) -> Iterator[Mistake]:
     if str(values.get("kubeProxyReplacement")) not in ("True", "False", "true", "false"):
         yield values.wrong("kubeProxyReplacement", "is not true or false; write one of the two")
-    # With `loadBalancers`, addon_rules says so.
-    if values.on("l2announcements.enabled") and not chart.replaces_kube_proxy and not plan.network.load_balancers:
+    by_arp = [name for name, pool in plan.network.address_pools.items() if pool.announce == "l2"]
+    # With such a pool, addon_rules says so.
+    if values.on("l2announcements.enabled") and not chart.replaces_kube_proxy and not by_arp:
         yield values.wrong("l2announcements.enabled", "needs kubeProxyReplacement; remove one of the two")
+    if by_arp and plan.network.pools and not values.on("l2announcements.enabled"):
+        fix = "remove it, or set that pool's `announce` to bgp or none"
+        yield values.wrong("l2announcements.enabled", f"leaves network.loadBalancers.{by_arp[0]} unannounced; {fix}")
+    if plan.network.bgp and not values.on("bgpControlPlane.enabled"):
+        yield values.wrong("bgpControlPlane.enabled", "leaves network.bgp unused; remove one of the two")
     if plan.network.load_balancers and not values.on("enableLBIPAM", default=True):
         yield values.wrong("enableLBIPAM", "leaves network.loadBalancers unused; remove one of the two")
     if chart.gateway_api and not values.on("l7Proxy", default=True):
@@ -209,6 +215,7 @@ def unannounced(plan: Plan) -> Iterator[str]:
     if (
         chart
         and plan.network.load_balancers
+        and not (plan.network.pools or plan.network.bgp)
         and lookup(chart.values, "l2announcements.enabled") is False
         and not lookup(chart.values, "bgpControlPlane.enabled")
     ):

@@ -120,6 +120,9 @@ def _rival(plan: Plan, name: str, chart: Chart) -> Iterator[Mistake]:
     key = f"addons.charts.{name}"
     published = chart.repo or "://" in chart.chart or chart.chart.endswith(".tgz")  # a folder's name says nothing
     title = re.sub(r"(-v?[0-9].*\.tgz|[:@].*)$", "", chart.chart.rpartition("/")[2]) if published else None
+    if title in ("cilium", *_OTHER_CNIS) and plan.network.cni == "flannel":
+        fix = "remove it, or set network.cni to none"
+        yield Mistake(f"{key}: {title} clashes with Talos's own Flannel; {fix}", (name, title))
     for release, running in plan.addons.releases().items():
         if not (own := BUILT_IN.get(release)):
             continue

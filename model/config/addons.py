@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from kubewright.model.config.addresses import url
+from kubewright.model.config.kubernetes_yaml import InlineObjects, ObjectsFile, ValuesFile
 from kubewright.model.config.section import Section
 from kubewright.model.config.values import (
     DNS_LABEL,
@@ -20,9 +21,12 @@ from kubewright.model.config.values import (
     choice,
     flag,
     matching,
+    plain,
     short_name,
     whole,
 )
+from kubewright.model.merge import merge
+from kubewright.model.plan.addons import Stage
 
 Repo = Annotated[str, url("https", "http", "oci", example="https://charts.example.org")]
 ObjectName = Annotated[
@@ -38,6 +42,7 @@ _CHART = "The chart's name there, or an `oci://` reference, or a local path that
 _VERSION = "The chart's exact version."
 _OWN_VERSION = f"{_VERSION} The default is for a first install: without this key, a stack keeps the version it has."
 _NAMESPACE = "The release's namespace."
+_INSTALL_ONLY = "Installs it once and then leaves it alone, for a tool such as Argo CD to take over."
 
 
 def _switch(value: Any) -> Any:
@@ -53,17 +58,34 @@ class ChartConfig(Section):
     chart: Text | None = Field(None, description=f"{_CHART} Default: the release's name.")
     version: ChartVersion | None = Field(None, description=f"{_VERSION} Required unless the chart is local.")
     namespace: Name | None = Field(None, description=f"{_NAMESPACE} Default: the release's name.")
+    values_files: Many[ValuesFile] = Field((), description="Files of Helm values. Each is merged over the one before.")
     values: Data = Field({}, description="Helm values, merged last.")
-    install_only: Flag = Field(
-        False, description="Installs it once and then leaves it alone, for a tool such as Argo CD to take over."
+    install_only: Flag = Field(False, description=_INSTALL_ONLY)
+
+    @property
+    def merged(self) -> dict[str, Any]:
+        return dict(plain(merge(*self.values_files, self.values)))
+
+
+class UserRelease(Section):
+    stage: Annotated[Stage, choice("network", "last")] = Field(
+        "last", description="`network` installs it before Cilium and before the nodes join: for a CNI, or for CRDs."
     )
-
-
-class UserChart(ChartConfig):
     privileged: Flag = Field(
         False, description="Lets its namespace run privileged pods, which Talos otherwise refuses."
     )
     depends_on: Many[Name] = Field((), description="Releases to install first, such as `proxmox-csi` or one of yours.")
+
+
+class UserChart(UserRelease, ChartConfig):
+    pass
+
+
+class ManifestsConfig(UserRelease):
+    files: Many[ObjectsFile] = Field((), description="YAML or JSON files of objects, or folders of them.")
+    inline: Many[InlineObjects] = Field((), description="Objects, as mappings or as YAML text. Values may be secret.")
+    namespace: Name = Field("default", description="For objects that name none, and for the release's record.")
+    install_only: Flag = Field(False, description=_INSTALL_ONLY)
 
 
 class OwnChart(ChartConfig):
@@ -132,7 +154,7 @@ class VolcanoConfig(OwnChart):
 
 def _cilium_switch(value: Any) -> Any:
     if (value := _switch(value)) is None:
-        raise ValueError("does not turn Cilium off; set network.cni to none or bridge")
+        raise ValueError("does not turn Cilium off; set network.cni to none, bridge or flannel")
     return value
 
 
@@ -152,3 +174,6 @@ class AddonsConfig(Section):
         None, description="Installs the Volcano batch scheduler. `{}` or `true` is enough."
     )
     charts: dict[ReleaseName, UserChart] = Field({}, description="Your own Helm releases, by name.")
+    manifests: dict[ReleaseName, ManifestsConfig] = Field(
+        {}, description="Sets of plain objects, by name. Each is updated and pruned as a Helm release."
+    )

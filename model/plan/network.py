@@ -7,6 +7,32 @@ from kubewright.model import edits
 from kubewright.model.effects import Edit, arrow, just
 from kubewright.model.plan.base import Frozen
 
+Announce = Literal["l2", "bgp", "none"]
+OWN = "kubewright"  # the name of the objects that there is one of, and of the pool that a list of ranges makes
+
+
+class AddressPool(Frozen):
+    ranges: tuple[str, ...]
+    announce: Announce = "l2"
+    selector: dict[str, str] = {}  # the labels of the Services that it serves; none means all
+
+
+class PoolObject(Frozen):
+    """A CiliumLoadBalancerIPPool."""
+
+    blocks: tuple[str, ...]
+    selector: dict[str, str] = {}
+
+
+class Peer(Frozen):
+    address: str
+    asn: int
+
+
+class Bgp(Frozen):
+    asn: int
+    peers: tuple[Peer, ...]
+
 
 class Network(Frozen):
     cni: Annotated[Literal["cilium", "bridge", "flannel", "none"], Edit("fixed", "network.cni")] = "cilium"
@@ -31,7 +57,11 @@ class Network(Frozen):
     node_mask4: Annotated[int, Edit("fixed", "network.nodeMask.ipv4", when=edits.has_pods("."))] = 24
     node_mask6: Annotated[int, Edit("fixed", "network.nodeMask.ipv6", when=edits.has_pods(":"))] = 64
     reserved: tuple[str, ...] = ()  # others' addresses, each a CIDR or "first-last"
-    load_balancers: tuple[str, ...] = ()  # each a CIDR or "first-last"
+    load_balancers: tuple[str, ...] = ()  # those of every pool, each a CIDR or "first-last"
+    pools: dict[str, AddressPool] = {}  # empty where `loadBalancers` is a list
+    # Only where earlier edits left other objects than one for each pool. Ask `objects_of_pools`.
+    pool_objects: dict[str, PoolObject] = {}
+    bgp: Bgp | None = None
     # None: a network of our own (libvirt, Docker)
     bridge: Annotated[str | None, Edit("rebuild", "network.bridge"), edits.on_own_network("bridge")] = None
     vlan: Annotated[int | None, Edit("rebuild", "network.vlan", "VLAN")] = None
@@ -40,6 +70,15 @@ class Network(Frozen):
     ] = None
     dns: Annotated[tuple[str, ...], Edit("update", "network.dns", "name servers", just())] = ()
     domain: Annotated[str | None, Edit("update", "network.domain", "search domain", just())] = None
+
+    @property
+    def address_pools(self) -> dict[str, AddressPool]:
+        return self.pools or ({OWN: AddressPool(ranges=self.load_balancers)} if self.load_balancers else {})
+
+    @property
+    def objects_of_pools(self) -> dict[str, PoolObject]:
+        pools = self.address_pools.items()
+        return self.pool_objects or {name: PoolObject(blocks=it.ranges, selector=it.selector) for name, it in pools}
 
     @property
     def prefix(self) -> int:

@@ -1,15 +1,15 @@
 """The Helm releases."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 from kubewright.model.charts import BUILT_IN
-from kubewright.model.config.addons import ChartConfig, CiliumConfig
+from kubewright.model.config.addons import ChartConfig, CiliumConfig, UserRelease
 from kubewright.model.config.problems import pick, show
 from kubewright.model.config.values import Sealed
 from kubewright.model.plan import Addons, Chart, Cilium, Csi, Queue, StorageClass, Volcano
-from kubewright.model.planner import proxmox
+from kubewright.model.planner import manifests, proxmox
 from kubewright.model.planner.draft import Draft, attempt
 
 
@@ -18,12 +18,21 @@ def problems(draft: Draft) -> Iterator[str]:
         yield from attempt(check, draft)
     for name, chart in attempt(lambda: draft.config.addons.charts.items()):
         yield from attempt(_source, name, chart)
-        yield from _taken(name)
+    for name, (key, _) in attempt(lambda: _users(draft).items()):
+        yield from _taken(key, name)
+    yield from attempt(manifests.problems, draft)
+
+
+def _users(draft: Draft) -> dict[str, tuple[str, UserRelease]]:
+    """The user's releases by name, each with its key."""
+    sections: dict[str, Mapping[str, UserRelease]]
+    sections = {"charts": draft.config.addons.charts, "manifests": draft.config.addons.manifests}
+    return {name: (f"addons.{key}.{name}", it) for key, section in sections.items() for name, it in section.items()}
 
 
 def _need_cluster(draft: Draft) -> Iterator[str]:
     given = draft.config.addons
-    wanted = given.charts or any(getattr(given, own.field) for own in BUILT_IN.values())
+    wanted = given.charts or given.manifests or any(getattr(given, own.field) for own in BUILT_IN.values())
     if wanted and not (spec := draft.distribution).kubernetes:
         why = "has no Kubernetes" if spec.clustered else "makes machines only"
         yield f"addons: cannot be installed with the distribution {spec.name}, which {why}; remove them"
@@ -60,9 +69,9 @@ def _source(name: str, given: ChartConfig) -> Iterator[str]:
         yield f"{key}.version: is missing; name the chart's version, so that it never changes by itself"
 
 
-def _taken(name: str) -> Iterator[str]:
+def _taken(key: str, name: str) -> Iterator[str]:
     if name in BUILT_IN or name.startswith("kubewright-"):
-        yield f"addons.charts.{name}: is a name kept for built-in add-ons; use the add-on, or rename the release"
+        yield f"{key}: is a name kept for built-in add-ons; use the add-on, or rename the release"
 
 
 def _queues(draft: Draft) -> Iterator[str]:
@@ -71,20 +80,26 @@ def _queues(draft: Draft) -> Iterator[str]:
 
 
 def _order(draft: Draft) -> Iterator[str]:
-    given = draft.config.addons
-    releases = [name for name, own in BUILT_IN.items() if getattr(given, own.field)] + list(given.charts)
+    given, users = draft.config.addons, _users(draft)
+    releases = [name for name, own in BUILT_IN.items() if getattr(given, own.field)] + list(users)
     if draft.config.network.cni == "cilium" and "cilium" not in releases:
         releases.insert(0, "cilium")
-    for name, chart in given.charts.items():
-        for needed in chart.depends_on:
+    for key, release in users.values():
+        for needed in release.depends_on:
             if needed not in releases:
                 fix = pick(needed, releases, "name one, or remove it")
-                yield f"addons.charts.{name}.dependsOn: {needed} is not a release of this stack; {fix}"
+                yield f"{key}.dependsOn: {needed} is not a release of this stack; {fix}"
+            elif release.stage == "network" and not (needed in users and users[needed][1].stage == "network"):
+                yield f"{key}.dependsOn: {needed} is installed after the stage `network`; remove it, or the stage"
     try:
-        TopologicalSorter({name: chart.depends_on for name, chart in given.charts.items()}).prepare()
+        TopologicalSorter({name: release.depends_on for name, (_, release) in users.items()}).prepare()
     except CycleError as error:
         circle = error.args[1][::-1]
-        yield f"addons.charts.{circle[0]}.dependsOn: {' -> '.join(circle)} is a circle; remove one of its links"
+        yield f"{users[circle[0]][0]}.dependsOn: {' -> '.join(circle)} is a circle; remove one of its links"
+
+
+def _placed(given: UserRelease) -> dict[str, Any]:
+    return {"stage": given.stage, "privileged": given.privileged, "depends_on": tuple(sorted(set(given.depends_on)))}
 
 
 def _chart(draft: Draft, name: str, given: ChartConfig) -> dict[str, Any]:
@@ -105,7 +120,7 @@ def _chart(draft: Draft, name: str, given: ChartConfig) -> dict[str, Any]:
         "chart": chart,
         "version": version,
         "namespace": given.namespace or name,
-        "values": given.values,
+        "values": given.merged,
         "install_only": given.install_only,
     }
 
@@ -124,8 +139,8 @@ def build(draft: Draft) -> Addons:
         cilium = given.cilium or CiliumConfig()
         chart = Cilium(
             **_chart(draft, "cilium", cilium),
-            hubble=_switched(cilium.values, "hubble", cilium.hubble),
-            gateway_api=_switched(cilium.values, "gatewayAPI", cilium.gateway_api),
+            hubble=_switched(cilium.merged, "hubble", cilium.hubble),
+            gateway_api=_switched(cilium.merged, "gatewayAPI", cilium.gateway_api),
             gateway_crds=cilium.gateway_crds,
         )
         was = draft.previous.addons.cilium if draft.previous else None
@@ -147,10 +162,6 @@ def build(draft: Draft) -> Addons:
             for name, each in sorted(given.volcano.queues.items())
         }
         found["volcano"] = Volcano(**_chart(draft, "volcano", given.volcano), queues=queues)
-    charts = {
-        name: Chart(
-            **_chart(draft, name, each), privileged=each.privileged, depends_on=tuple(sorted(set(each.depends_on)))
-        )
-        for name, each in sorted(given.charts.items())
-    }
-    return Addons(**found, charts=charts)
+    charts = {name: Chart(**_chart(draft, name, each), **_placed(each)) for name, each in sorted(given.charts.items())}
+    sets = {name: manifests.build(each, _placed(each)) for name, each in sorted(given.manifests.items())}
+    return Addons(**found, charts=charts, manifests=sets)

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from ipaddress import IPv6Address, ip_network
 from typing import NamedTuple
 
+from kubewright.model.addons import pool_objects
 from kubewright.model.config.addresses import AnyAddress, AnyNetwork, Span
 from kubewright.model.plan import Network
-from kubewright.model.planner import numbering
+from kubewright.model.planner import load_balancers, numbering
 from kubewright.model.planner.cascade import Group
 from kubewright.model.planner.draft import Draft, attempt
 from kubewright.model.specs import DISTRIBUTIONS
@@ -40,7 +41,7 @@ def ranges(draft: Draft, which: str) -> list[AnyNetwork]:
 
 
 def problems(draft: Draft) -> Iterator[str]:
-    for check in (_backend, _cni, _needs_subnet6, _families, _pod_room, _service_room):
+    for check in (_backend, _cni, _needs_subnet6, _families, _pod_room, _service_room, load_balancers.problems):
         yield from attempt(check, draft)
     wide = [*attempt(_subnets, draft), *attempt(_inner, draft, "pods"), *attempt(_inner, draft, "services")]
     yield from _overlaps(wide, "node, pod and service ranges must be apart, so change one of the two")
@@ -49,6 +50,9 @@ def problems(draft: Draft) -> Iterator[str]:
         faults = list(attempt(_outside, draft, claim))
         yield from faults
         inside += [] if faults else [claim]
+    for claim in attempt(_routed, draft):
+        yield from _overlaps([*wide, claim], "a routed range must be apart from it, so move one", only=claim)
+        inside.append(claim)
     yield from _overlaps(inside, "each needs addresses of its own, so move one of the two")
     cards = [claim for group in draft.groups for claim in attempt(_card_claims, group)]
     yield from _overlaps(cards, "each card needs an address of its own, so move one of the two")
@@ -143,7 +147,11 @@ def _claims(draft: Draft) -> Iterator[Claim]:
     yield from attempt(_gateway6_claim, draft)
     for name in attempt(lambda: draft.config.pools):
         yield from attempt(_pool_claims, draft, name)
-    yield from attempt(lambda: [Claim("network.loadBalancers", span) for span in draft.config.network.load_balancers])
+    yield from attempt(lambda: [Claim(*each) for each in load_balancers.spans(draft, routed=False)])
+
+
+def _routed(draft: Draft) -> Iterator[Claim]:
+    return (Claim(*each) for each in load_balancers.spans(draft, routed=True))
 
 
 def _single(draft: Draft, key: str) -> Iterator[Claim]:
@@ -177,7 +185,8 @@ def _outside(draft: Draft, claim: Claim) -> Iterator[str]:
     if not subnet:
         yield f"{key}: {span.text} is IPv6, and there is no IPv6 network; set network.subnet6, or remove it"
     elif span.first not in subnet:
-        yield f"{key}: {span.text} is outside the subnet {subnet}; pick from inside it"
+        routed = ", or give a named pool `announce: bgp`" if key.startswith("network.loadBalancers") else ""
+        yield f"{key}: {span.text} is outside the subnet {subnet}; pick from inside it{routed}"
     elif span.last not in subnet:
         yield f"{key}: {span.text} runs past the end of the subnet {subnet}; start lower, or take fewer"
     elif "/" in span.text:
@@ -200,7 +209,7 @@ def _bridge(draft: Draft) -> str | None:
 
 def build(draft: Draft) -> Network:
     given, kubernetes, gateway6 = draft.config.network, draft.distribution.kubernetes, _gateway6(draft)
-    return Network(
+    network = Network(
         cni=given.cni if kubernetes else "none",
         subnet=str(given.subnet),
         gateway=str(given.gateway),
@@ -211,7 +220,7 @@ def build(draft: Draft) -> Network:
         services=tuple(map(str, ranges(draft, "services"))),
         node_mask4=given.node_mask.ipv4,
         node_mask6=given.node_mask.ipv6,
-        load_balancers=tuple(span.text for span in given.load_balancers),
+        **load_balancers.fields(draft),
         bridge=_bridge(draft),
         vlan=given.vlan,
         mtu=given.mtu,
@@ -219,3 +228,4 @@ def build(draft: Draft) -> Network:
         domain=given.domain,
         reserved=tuple(span.text for span in given.reserved),
     )
+    return pool_objects.following(network, draft.previous.network) if draft.previous else network

@@ -6,19 +6,30 @@ from kubewright.model.addons import cilium, csi, metrics_server, objects, volcan
 from kubewright.model.addons.values import Values
 from kubewright.model.config.problems import pick, show
 from kubewright.model.errors import KubewrightError
+from kubewright.model.placeholders import PLACEHOLDER
 from kubewright.model.plan import Cilium, Csi, Plan, Volcano
+from kubewright.model.plan.addons import Manifests
 
 CERTIFICATE, TOKEN = "<certificate>", "<token id>=<token secret>"
 TLS = {"ca.crt": CERTIFICATE, "tls.crt": CERTIFICATE, "tls.key": "<key>"}
 
 
-def render_addon(plan: Plan, name: str) -> list[Values]:
-    """The values of the release of this name, then the objects that go with it."""
+def render_addon(plan: Plan, name: str, show_secrets: bool = False) -> list[Values]:
+    """The values of the release of this name, then the objects that go with it. Manifests are objects only."""
     releases = plan.addons.releases()
     if not (chart := releases.get(name)):
         raise KubewrightError(
             f"--addon: {show(name)} is not a release of this stack; {pick(name, [*releases], 'add it')}"
         )
+    if isinstance(chart, Manifests):
+        own = objects.namespace(plan.addons, chart.namespace)
+        bodies = [chart.body(each) for each in (*chart.definitions, *chart.members)]
+        made = (
+            [own]
+            if own and ("labels" in own["metadata"] or f"Namespace {chart.namespace}" not in chart.objects)
+            else []
+        )
+        return list(json.loads(json.dumps(made + [each if show_secrets else _masked(each) for each in bodies])))
     values, leaves, others = chart.values, [], []
     if isinstance(chart, Cilium):
         values, others = cilium.values(plan, chart), cilium.load_balancer_objects(plan, chart)
@@ -35,3 +46,8 @@ def render_addon(plan: Plan, name: str) -> list[Values]:
     secrets = [leaf.manifest(chart.namespace, TLS) for leaf in leaves]
     documents = [values, *filter(None, [objects.namespace(plan.addons, chart.namespace)]), *secrets, *others]
     return list(json.loads(json.dumps(documents)))  # plain, and with no shared part for YAML to make an alias of
+
+
+def _masked(body: Values) -> Values:
+    sections = ("data", "stringData") if (body["apiVersion"], body["kind"]) == ("v1", "Secret") else ()
+    return body | {key: dict.fromkeys(body[key], PLACEHOLDER) for key in sections if isinstance(body.get(key), dict)}

@@ -20,7 +20,9 @@ from kubewright.operations.project.stack_files import blaming, name_for, read_co
 @click.command()
 @click.argument("file", type=options.FILE)
 @click.option("--node", metavar="NAME", help="Print this node's machine config.")
-@click.option("--addon", metavar="NAME", help="Print this release's values, and the objects that go with it.")
+@click.option(
+    "--addon", metavar="NAME", help="Print this release's values, and the objects that go with it; or manifests."
+)
 @click.option("--stack", "-s", metavar="NAME", help="Start from what this stack's state says is running.")
 @options.cluster
 @click.option("--show-secrets", is_flag=True, help="With --stack: print its real keys, and decrypt the file's values.")
@@ -47,7 +49,7 @@ def command(
     if addon:
         from kubewright.operations.addons.render import render_addon
 
-        click.echo(yaml.safe_dump_all(render_addon(plan, addon), sort_keys=False), nl=False)
+        click.echo(yaml.safe_dump_all(render_addon(plan, addon, show_secrets), sort_keys=False), nl=False)
         return
     from kubewright.operations.clients.certificates import throwaway_identity
     from kubewright.operations.distributions import distribution_for
