@@ -1,11 +1,11 @@
 """Compares users' free-form data, such as Helm values and Talos patches. Names keys only: values may be secret."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-KeyPath = tuple[str, ...]
+from kubewright.model.talos_patches.forms import KeyPath as KeyPath
+from kubewright.model.talos_patches.forms import outcome
 
 # From Talos's CanApplyImmediate: what it takes without a reboot under `machine`.
 _LIVE = {
@@ -13,6 +13,7 @@ _LIVE = {
     *("kubelet", "kernel", "registries", "pods", "seccompProfiles", "nodeAnnotations", "nodeLabels", "nodeTaints"),
 }
 _LIVE_FEATURES = {"kubernetesTalosAPIAccess", "kubePrism", "hostDNS", "imageCache", "nodeAddressSortAlgorithm"}
+_READ_AT_BOOT = {"EnvironmentConfig", "TrustedRootsConfig", "RegistryAuthConfig"}
 
 
 def is_sealed(value: Any) -> bool:
@@ -34,31 +35,19 @@ def changed_keys(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
     return sorted(key for key in {*old, *new} if key not in old or key not in new or not same(old[key], new[key]))
 
 
-def _leaves(value: Any, path: KeyPath) -> Iterator[tuple[KeyPath, Any]]:
-    if isinstance(value, Mapping) and (value or len(path) < 2):
-        for key, item in value.items():
-            yield from _leaves(item, (*path, key))
-    else:
-        yield path, value
-
-
-def _settings(patches: Iterable[Mapping[str, Any]]) -> dict[KeyPath, list[Any]]:
-    found = defaultdict(list)
-    for patch in patches:
-        for path, value in _leaves(patch, (str(patch["kind"]),) if "kind" in patch else ()):
-            found[path].append(value)
-    return found
-
-
 def patched(old: Iterable[Mapping[str, Any]], new: Iterable[Mapping[str, Any]]) -> list[KeyPath]:
     """The settings that two lists of Talos patches leave different. A document's path starts with its kind."""
-    before, after = _settings(old), _settings(new)
+    before, after = outcome(old), outcome(new)
     return sorted(path for path in {*before, *after} if not same(before.get(path), after.get(path)))
 
 
 def needs_restart(path: KeyPath, control_plane: bool) -> bool:
-    section, key, feature = (*path, "", "")[:3]
+    section, key, inner = (*path, "", "")[:3]
+    if section == "machine" and key == "registries":
+        return "auth" in path[4:5]
     if section == "machine":
-        return feature not in _LIVE_FEATURES if key == "features" else key not in _LIVE
-    # Talos would apply these two at once, and every API server or etcd member would restart together.
-    return control_plane and section == "cluster" and key in ("apiServer", "etcd")
+        return inner not in _LIVE_FEATURES if key == "features" else key not in _LIVE
+    if section == "cluster":
+        # Talos would apply these at once, and every API server or etcd member would restart together.
+        return control_plane and key in ("apiServer", "scheduler", "etcd") and inner != "certSANs"
+    return section in _READ_AT_BOOT

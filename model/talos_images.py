@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from kubewright.model.plan import Image, NodeTalos
+from kubewright.model.talos_patches.places import Placed, Places
 
 
 def _schematic(extensions: Iterable[str], kernel_args: Iterable[str]) -> str:
@@ -24,11 +25,13 @@ def system(
     factory, extensions = factory.rstrip("/"), tuple(sorted(set(extensions)))
     schematic = _schematic(extensions, kernel_args)
     schematic_id = hashlib.sha256(schematic.encode()).hexdigest()
+    patches = tuple(patches)
     talos = NodeTalos(
         version=version,
         extensions=extensions,
         kernel_args=tuple(kernel_args),
-        patches=tuple(patches),
+        patches=patches,
+        written=Places(tuple(each.place for each in patches if isinstance(each, Placed))),
         schematic=schematic,
         schematic_id=schematic_id,
         # The default installer is the metal one, which ignores the cloud-init drive and so loses the static address.

@@ -26,7 +26,7 @@ class NetworkSection(TypedDict, total=False):
     gateway: Required[Input[str]]
     subnet6: Input[str]
     gateway6: Input[str]
-    cni: Input[Literal["cilium", "none"]]
+    cni: Input[Literal["cilium", "flannel", "none"]]
     pods: Texts
     services: Texts
     nodeMask: Input[Mapping[str, Input[int]]]

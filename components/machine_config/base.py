@@ -15,15 +15,18 @@ from kubewright.components.identity import ClusterIdentity
 from kubewright.components.inputs import without_traceback
 from kubewright.components.machine_config import arguments
 from kubewright.components.machine_config.display import PoolConfig
+from kubewright.model import files
 from kubewright.model.config.stack import SECRET_KEYS
 from kubewright.model.errors import ConfigError
 from kubewright.model.identity import Identity
 from kubewright.model.load import parse
 from kubewright.model.placeholders import public_plan
 from kubewright.model.plan import Node, Plan
+from kubewright.model.site_secrets import without_passwords
 from kubewright.model.supplied import read_supplied
 from kubewright.model.templates import Source, Template, fold
 from kubewright.operations.project.stack_files import read_config
+from kubewright.tools.project_files import ThisProject
 
 T = TypeVar("T")
 
@@ -81,7 +84,8 @@ class MachineConfig(ComponentResource):
     def _read(self, args: Any) -> Plan:
         self._given = arguments.read(args, self.sections)
         self._supplied = read_supplied(self._given.value["identity"])
-        plan = parse(arguments.as_stack_config(self._given.value, self.distribution), pulumi.get_stack())
+        with files.reading(ThisProject()):
+            plan = parse(arguments.as_stack_config(self._given.value, self.distribution), pulumi.get_stack())
         self._templates = fold(plan.nodes, partial(self._source, plan))
         problems = [
             f"pools.{node.pool}.labels: a node may not give itself {label}; set it with kubectl"
@@ -98,7 +102,7 @@ class MachineConfig(ComponentResource):
         plan = self._plan
         self._identity = ClusterIdentity(name, plan, self._supplied, ResourceOptions(parent=self))
         public: Plan | None = None
-        with suppress(ConfigError):
+        with suppress(ConfigError), files.reading(ThisProject()):
             config = arguments.as_stack_config(arguments.sealed(self._given), self.distribution)
             public = public_plan(config, pulumi.get_stack())
         self._show(name, self._templates, public)
@@ -123,6 +127,7 @@ class MachineConfig(ComponentResource):
         def shown(plan: Plan, node: Node, source: Source) -> Source:
             return fold([node], lambda _: source | self._also_shown(plan, node))[0].of_any(node)
 
+        public = public and without_passwords(public)  # also those that are not encrypted
         pools: set[str] = set()
         for template in sorted(templates, key=lambda template: -len(template.nodes)):
             node = self._plan.node(template.nodes[0])

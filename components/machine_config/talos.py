@@ -18,7 +18,7 @@ from kubewright.model.templates import Source
 class PoolTalos(TypedDict, total=False):
     extensions: arguments.Texts
     kernelArgs: arguments.Texts
-    patches: Input[Sequence[arguments.Document]]
+    patches: Input[Sequence[arguments.Document | Sequence[arguments.Document]]]
 
 
 class ClusterTalos(PoolTalos, total=False):
@@ -29,6 +29,11 @@ class ClusterTalos(PoolTalos, total=False):
 class TalosCluster(arguments.ClusterSection, total=False):
     talos: Required[ClusterTalos]
     registryMirrors: Input[Mapping[str, arguments.Texts]]
+    apiNames: arguments.Texts
+    ntp: arguments.Texts
+    proxy: Input[Mapping[str, Input[str] | arguments.Texts]]
+    trustedCAs: arguments.Texts
+    registryCredentials: Input[Mapping[str, Input[Mapping[str, Input[str]]]]]
 
 
 class TalosNetwork(arguments.NetworkSection, total=False):

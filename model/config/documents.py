@@ -7,6 +7,15 @@ from kubewright.model import files
 from kubewright.model.config.values import Kind, PrivateError, plain
 from kubewright.model.errors import ConfigError
 from kubewright.model.stack_file import read_documents
+from kubewright.model.talos_patches.places import name_line
+
+# Where the reader quotes a value. A password without quotes may pass for any of these.
+_VALUES = {
+    r"^\*.* has no finished anchor": "a value that starts with * has no finished anchor",
+    r"^the tag .* means nothing to Pulumi; write the value": "a value starts with !, and so is a tag; put it in quotes",
+    r"^\S+ is a number": "a value is a number",
+    r"^Pulumi turns \S+ into a time of day": "a value would be read as a time",
+}
 
 
 def document(value: Any) -> dict[str, Any]:
@@ -20,6 +29,20 @@ def document(value: Any) -> dict[str, Any]:
     if not hasattr(value, "keys"):
         raise PrivateError("is not one YAML mapping; write its keys here, not a file's name or several documents")
     return dict(plain(value))
+
+
+def documents(text: str, file: str = "") -> list[Any]:
+    """Every YAML document in a text. A mistake names the file and the line, and repeats no value."""
+    try:
+        return read_documents(text)
+    except ConfigError as error:
+        found = re.fullmatch(r"line ([0-9]+): (.*)", error.problems[0], re.DOTALL)
+        if not found:
+            raise PrivateError(f"cannot be read{f' from {file}' if file else ''}: {error.problems[0]}") from None
+        cause = found[2]
+        for value, words in _VALUES.items():
+            cause = re.sub(value, words, cause)
+        raise PrivateError(f"cannot be read at {name_line(file, int(found[1]))}: {cause}") from None
 
 
 def content(value: Any) -> str:

@@ -6,9 +6,9 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, Field
 
 from kubewright.model.config import addresses as net
-from kubewright.model.config.documents import document
+from kubewright.model.config import talos_patches
 from kubewright.model.config.section import Section
-from kubewright.model.config.values import Kind, Many, PrivateError, Version, text
+from kubewright.model.config.values import Kind, Many, Version, text
 from kubewright.model.merge import Additive
 
 
@@ -40,18 +40,9 @@ def _kernel_arg(value: Any) -> str:
     return argument
 
 
-def _patch(value: Any) -> dict[str, Any]:
-    patch = document(value)
-    if "op" in patch and "path" in patch:
-        raise PrivateError("is a JSON patch, which Talos refuses here; write a merge patch, like {machine: {...}}")
-    if "kind" not in patch and not patch.keys() <= {"machine", "cluster", "debug", "version", "persist"}:
-        raise PrivateError("is not a Talos patch; start it with `machine:` or `cluster:`, or give it a `kind:`")
-    return patch
-
-
 Extension = Annotated[str, Kind("name", _extension)]
 KernelArg = Annotated[str, Kind("argument", _kernel_arg)]
-Patch = Annotated[dict[str, Any], Kind("mapping", _patch, type=["object", "string"])]
+Patch = Annotated[Any, Kind("patch or @file", talos_patches.entry, verbatim=True, type=["object", "string", "array"])]
 
 
 class TalosConfig(Section):
@@ -61,13 +52,14 @@ class TalosConfig(Section):
     kernel_args: Annotated[Many[KernelArg], AfterValidator(Additive)] = Field(
         (), description="More kernel arguments, such as `iommu=pt`, in order. `-NAME` removes one of Talos's own."
     )
-    patches: Annotated[Many[Patch], AfterValidator(Additive)] = Field(
-        (), description="Merge patches for the machine config, applied in order."
+    patches: Annotated[Many[Patch], AfterValidator(talos_patches.flatten)] = Field(
+        (),
+        description="Merge patches and JSON patches for the machine config, in order: each in place, or `@file`.",
     )
 
 
 class ClusterTalos(TalosConfig):
-    version: Version = Field(description="The Talos version, such as 1.12.6. Raising it upgrades the nodes in place.")
+    version: Version = Field(description="The Talos version, such as 1.12.6. Nodes follow it in place, one at a time.")
     factory: Annotated[str, net.url("https", "http", example="https://factory.talos.dev")] = Field(
         "https://factory.talos.dev", description="The Image Factory that serves boot images and installers."
     )

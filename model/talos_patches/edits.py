@@ -5,6 +5,7 @@ from typing import Any
 
 from kubewright.model.compare import KeyPath, same
 from kubewright.model.plan import Node, Plan
+from kubewright.model.talos_patches.forms import blind
 from kubewright.model.talos_patches.owned import user_volumes
 from kubewright.model.talos_patches.reading import DELETE, Patch, dotted, entries, items, keys, patches_of, said
 from kubewright.model.words import ANEW
@@ -19,14 +20,21 @@ class _Edit:
     def __init__(self, old: Plan, was: Node, new: Plan, node: Node) -> None:
         self.node, self.kept = node, was.birth == node.birth
         self.before, self.after = patches_of(old, was), patches_of(new, node)
+        self.cni = new.network.cni
         self._list = new.key(node, "talos.patches")
 
     def changed(self, path: KeyPath) -> bool:
-        return not same(_values(self.before, path), _values(self.after, path))
+        return self.blindly(path) or not same(_values(self.before, path), _values(self.after, path))
+
+    def blindly(self, path: KeyPath) -> bool:
+        """Whether the operations differ that edit its entries."""
+        before, after = ([it.body for it in each if path in blind(it.body)] for each in (self.before, self.after))
+        return not same(before, after)
 
     def key(self, *paths: KeyPath) -> str:
         """The patch that has the last word, or the list that one was taken from."""
-        now, earlier = ([it.key for path in paths for it, _ in said(each, path)] for each in (self.after, self.before))
+        now = [it.where(path) for path in paths for it, _ in said(self.after, path)]
+        earlier = [it.key for path in paths for it, _ in said(self.before, path)]
         return now[-1] if now else earlier[-1].rpartition("[")[0] if earlier else self._list
 
 
@@ -76,15 +84,16 @@ def _created(edit: _Edit) -> Iterator[KeyPath]:
     """Where objects that exist are changed or taken away. Talos does create those that are added."""
     inline = dotted("cluster.inlineManifests")
     now = [manifest for _, manifest in entries(edit.after, inline)]
-    if any(not any(same(was, each) for each in now) for _, was in entries(edit.before, inline)):
+    if edit.blindly(inline) or any(not any(same(was, it) for it in now) for _, was in entries(edit.before, inline)):
         yield inline
     for path in map(dotted, ("cluster.extraManifests", "cluster.network.cni.urls")):
         before, after = ([url for it in _values(each, path) for url in items(it)] for each in (edit.before, edit.after))
-        if any(not any(same(was, url) for url in after) for was in before):
+        if edit.blindly(path) or any(not any(same(was, url) for url in after) for was in before):
             yield path
     yield from filter(edit.changed, map(dotted, _BUILT_IN))
     for path in map(dotted, _SWITCHES):
         if edit.changed(path) and _values(edit.after, path) == [True]:
             yield path
-    if edit.changed(path := dotted("cluster.network.cni.name")) and _values(edit.before, path) not in ([], ["none"]):
+    path = dotted("cluster.network.cni.name")
+    if edit.changed(path) and _values(edit.before, path) not in ([], ["none"], [edit.cni]):
         yield path

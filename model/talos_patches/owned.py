@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from ipaddress import ip_network
 from typing import Any
+from urllib.parse import urlsplit
 
 from kubewright.model.compare import KeyPath
 from kubewright.model.plan import API_PORT, CONTROL_PLANE_TAINT, Node, NodeTalos, Plan
@@ -13,6 +14,10 @@ from kubewright.model.talos_patches.reading import dotted
 KUBEPRISM_PORT = 7445
 PRIMARY_LINK = "net0"
 ADDRESS = "use the pool's firstAddress, and network.subnet and gateway"
+SITE_ROOTS = "kubewright"  # the name of the document that holds `trustedCAs`
+PROXY_VARIABLES = ("http_proxy", "https_proxy", "no_proxy")
+TOKEN_FLAGS = ("service-account-issuer", "api-audiences")
+OR_THE_KEY = "remove it from the patch, or remove that key"
 
 
 @dataclass(frozen=True)
@@ -21,7 +26,7 @@ class Owned:
     fix: str
     planned: Any = None  # a patch may say this again
     present: bool = True  # the config has it, so that deleting it or what holds it collides too
-    shared: bool = False  # a list to which a patch may add
+    shared: bool = False  # a list to which a patch may add; `planned` is then what must stay in it
     image: bool = False  # `planned` is its tag; the registry is free
 
 
@@ -35,6 +40,7 @@ def owned(plan: Plan, node: Node, talos: NodeTalos) -> Iterator[Owned]:
     yield from _kubernetes(plan, node)
     yield from _network(plan, node)
     yield from _storage(plan, node)
+    yield from _site(plan)
     if node.is_control_plane:
         yield from _control_plane(plan, node)
 
@@ -89,13 +95,15 @@ def _kubernetes(plan: Plan, node: Node) -> Iterator[Owned]:
         fix = "remove it, as the provider id follows from the VM's id and proxmox.region"
         yield from _each(f"{kubelet}.extraConfig.providerID", fix, node.provider_id)
         yield from _each(f"{kubelet}.extraArgs.provider-id", fix, node.provider_id, present=False)
-    if cilium := plan.addons.cilium:
-        yield from _each("cluster.network.cni.name", "use network.cni, whose `none` leaves it to you", "none")
-        if cilium.values.get("k8sServiceHost", "localhost") in ("localhost", "127.0.0.1"):
-            fix = "remove it, as Cilium reaches the API through KubePrism"
-            port = cilium.values.get("k8sServicePort", KUBEPRISM_PORT)
-            yield from _each("machine.features.kubePrism.enabled", fix, True)
-            yield from _each("machine.features.kubePrism.port", fix, port)
+    if network.cni != "none":
+        fix = "use network.cni, whose `none` leaves it to you"
+        yield from _each("cluster.network.cni.name", fix, "flannel" if network.cni == "flannel" else "none")
+    cilium = plan.addons.cilium
+    if cilium and cilium.values.get("k8sServiceHost", "localhost") in ("localhost", "127.0.0.1"):
+        fix = "remove it, as Cilium reaches the API through KubePrism"
+        port = cilium.values.get("k8sServicePort", KUBEPRISM_PORT)
+        yield from _each("machine.features.kubePrism.enabled", fix, True)
+        yield from _each("machine.features.kubePrism.port", fix, port)
 
 
 def _control_plane(plan: Plan, node: Node) -> Iterator[Owned]:
@@ -107,7 +115,9 @@ def _control_plane(plan: Plan, node: Node) -> Iterator[Owned]:
     yield from _each("cluster.allowSchedulingOnMasters", fix, free, present=False)
     ports = f"cluster.controlPlane.localAPIServerPort {api}.secure-port"
     yield from _each(ports, f"remove it, as nodes serve the API on {API_PORT}", API_PORT, present=False)
-    yield from _each("cluster.apiServer.certSANs", "only add names to it", shared=True)
+    yield from _each("cluster.apiServer.certSANs", "only add names to it", api_names(plan), shared=True)
+    for flag in TOKEN_FLAGS if plan.first_endpoint else ():
+        yield from _each(f"{api}.{flag}", "leave it, as the tokens from before the endpoint moved need it", shared=True)
     yield from _each("cluster.etcd.advertisedSubnets", ADDRESS)
     yield from _each(f"cluster.etcd.subnet {api}.advertise-address", ADDRESS, present=False)
     ranges = f"{api}.service-cluster-ip-range {manager}.service-cluster-ip-range"
@@ -122,11 +132,21 @@ def _control_plane(plan: Plan, node: Node) -> Iterator[Owned]:
     if plan.addons.cilium:
         fix = "use addons.cilium.values.kubeProxyReplacement"
         yield from _each("cluster.proxy.disabled", fix, not plan.has_kube_proxy, present=not plan.has_kube_proxy)
+    elif network.cni == "flannel":
+        yield from _each("cluster.proxy.disabled", "remove it, as Flannel needs kube-proxy", False, present=False)
+
+
+def api_names(plan: Plan) -> list[str]:
+    """Talos adds the node's own addresses. Listing the other nodes' would restart every API server at each resize."""
+    names = (urlsplit(plan.endpoint or "").hostname, plan.network.vip, *plan.api_names)
+    return list(dict.fromkeys(filter(None, names)))
 
 
 def _network(plan: Plan, node: Node) -> Iterator[Owned]:
     network = plan.network
-    yield from _each("machine.certSANs", "only add names to it", shared=True)
+    yield from _each(
+        "machine.certSANs", "only add names to it", [*filter(None, (node.address, node.address6))], shared=True
+    )
     yield from _each("machine.network.nameservers", "use network.dns", present=False)
     yield from _each("ResolverConfig.nameservers", "use network.dns", [{"address": each} for each in network.dns])
     yield from _each("machine.network.searchDomains", "use network.domain", present=False)
@@ -161,13 +181,47 @@ def _storage(plan: Plan, node: Node) -> Iterator[Owned]:
         yield Owned(("UserVolumeConfig", name, "provisioning", "diskSelector"), "use disks")
     mounts = [disk.mount for disk in node.disks if disk.mount]
     if mounts:
-        yield from _each("machine.kubelet.extraMounts", "use disks", shared=True)
+        yield from _each(
+            "machine.kubelet.extraMounts",
+            "use disks",
+            [{"source": it, "destination": it} for it in mounts],
+            shared=True,
+        )
     if len(mounts) > len(user_volumes(node)):
-        yield from _each("machine.disks", "use disks", shared=True)
+        plain = [{"partitions": [{"mountpoint": it}]} for it in mounts if not it.startswith("/var/mnt/")]
+        yield from _each("machine.disks", "use disks", plain, shared=True)
     for registry in plan.registry_mirrors:
         fix = "use cluster.registryMirrors, which has that registry"
         yield Owned(("RegistryMirrorConfig", registry, "endpoints"), fix)
         yield Owned(("machine", "registries", "mirrors", registry), fix, present=False)
+
+
+def _site(plan: Plan) -> Iterator[Owned]:
+    site = plan.site
+    if site.ntp:
+        fix = f"cluster.ntp has the time servers, so {OR_THE_KEY}"
+        yield from _each("TimeSyncConfig.ntp", fix)
+        yield from _each("TimeSyncConfig.ptp machine.time.servers", fix, present=False)
+        yield from _each("TimeSyncConfig.enabled", fix, True, present=False)
+        yield from _each("machine.time.disabled", fix, False, present=False)
+        yield from _each("machine.time.bootTimeout", "beside cluster.ntp, give it in a TimeSyncConfig", present=False)
+    for name in PROXY_VARIABLES if site.proxy else ():
+        fix = f"cluster.proxy has the proxy and its exceptions, so {OR_THE_KEY}"
+        yield from _each(f"machine.env.{name}", fix)
+        others = f"EnvironmentConfig.variables.{name} EnvironmentConfig.variables.{name.upper()}"
+        yield from _each(f"machine.env.{name.upper()} {others}", fix, present=False)
+    if site.trusted_cas:
+        yield Owned(("TrustedRootsConfig", SITE_ROOTS), "cluster.trustedCAs has that name, so give the patch another")
+    for registry in site.logins:
+        fix = f"cluster.registryCredentials has that registry, so {OR_THE_KEY}"
+        for name in dict.fromkeys((registry, registry_host(registry))):
+            yield Owned(("RegistryAuthConfig", name), fix, present=name == registry_host(registry))
+            yield Owned(("machine", "registries", "config", name, "auth"), fix, present=False)
+
+
+def registry_host(registry: str) -> str:
+    """Talos's own pulls, of the kubelet and the installer, look for a login under the host that they talk to."""
+    return "registry-1.docker.io" if registry == "docker.io" else registry
 
 
 def user_volumes(node: Node) -> list[str]:

@@ -1,27 +1,29 @@
-"""What a node's patches say, and where each was written.
-
-A path is a tuple of keys. That of a further document starts with its kind, and with its name if it has one.
-"""
+"""What a node's patches say, whatever their form, and where each was written."""
 
 from collections.abc import Iterator, Mapping
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
-from kubewright.model.compare import KeyPath
 from kubewright.model.plan import Node, Plan
-
-DELETE = {"$patch": "delete"}
+from kubewright.model.talos_patches.forms import DELETE as DELETE
+from kubewright.model.talos_patches.forms import KeyPath, is_operation, nested, written
+from kubewright.model.talos_patches.places import Place
 
 
 class Patch(NamedTuple):
     key: str  # such as `pools.work.talos.patches[0]`
     body: Mapping[str, Any]
+    place: Place | None = None
 
     @property
     def tree(self) -> Mapping[str, Any]:
-        if "kind" not in self.body:
-            return self.body
-        kind, name = str(self.body["kind"]), self.body.get("name")
-        return {kind: {str(name): self.body} if name else self.body}
+        write = written(self.body)
+        return mapping(write and nested(write.path, write.value))
+
+    def replaces(self, path: KeyPath) -> bool:
+        """Whether it is a JSON operation after which nothing is left there that it does not bring itself."""
+        write = written(self.body)
+        return bool(write and write.whole and path[: len(write.path)] == write.path)
 
     def at(self, path: KeyPath) -> Any:
         """DELETE if it deletes this or what holds it. None if it says nothing: Talos's merge skips empty values."""
@@ -30,14 +32,28 @@ class Patch(NamedTuple):
             value = mapping(value).get(key)
             if mapping(value).get("$patch") == "delete":
                 return DELETE
-        return None if value in ("", [], {}) else value
+        if value in (None, "", [], {}):
+            return DELETE if self.replaces(path) else None
+        return value
+
+    def where(self, path: KeyPath = (), entry: Any = None) -> str:
+        """Its key and, in a file or a text, the line of that setting, or of that entry in its list."""
+        if is_operation(self.body):
+            path = ()
+        elif write := written(self.body):
+            listed = items(self.at(path))
+            path = (*path[len(write.path) :], *([str(listed.index(entry))] if entry in listed else []))
+        line = self.place and self.place.at(path)
+        return f"{self.key}: {line}" if line else self.key
 
 
 def patches_of(plan: Plan, node: Node) -> list[Patch]:
     found, lists = [], []
-    for place, body in enumerate(node.talos.patches if node.talos else ()):
-        lists.append(plan.key(node, f"talos.patches.{place}").rpartition(".")[0])
-        found.append(Patch(f"{lists[-1]}[{lists.count(lists[-1]) - 1}]", body))
+    pairs = zip_longest(node.talos.patches, node.talos.written.each) if node.talos else ()
+    for number, (body, place) in enumerate(pairs):
+        if body is not None:
+            lists.append(plan.key(node, f"talos.patches.{number}").rpartition(".")[0])
+            found.append(Patch(f"{lists[-1]}[{place.entry if place else lists.count(lists[-1]) - 1}]", body, place))
     return found
 
 
@@ -46,7 +62,7 @@ def said(patches: list[Patch], path: KeyPath) -> list[tuple[Patch, Any]]:
     found: list[tuple[Patch, Any]] = []
     for patch in patches:
         if (value := patch.at(path)) is not None:
-            adds = value is not DELETE and isinstance(value, list | Mapping)
+            adds = value is not DELETE and isinstance(value, list | Mapping) and not patch.replaces(path)
             found = [*(found if adds else ()), (patch, value)]
     return found
 

@@ -7,9 +7,10 @@ from typing import Any
 
 from kubewright.model.compare import KeyPath, is_sealed, same
 from kubewright.model.errors import Mistake
-from kubewright.model.plan import Plan
-from kubewright.model.talos_patches.owned import Owned, owned
-from kubewright.model.talos_patches.reading import DELETE, Patch, leaves, patches_of, said
+from kubewright.model.plan import Node, Plan
+from kubewright.model.talos_patches.forms import blind
+from kubewright.model.talos_patches.owned import OR_THE_KEY, Owned, owned
+from kubewright.model.talos_patches.reading import DELETE, Patch, items, leaves, mapping, patches_of, said
 from kubewright.model.talos_patches.traps import Fault, misplaced, traps
 
 
@@ -30,34 +31,60 @@ class _Part:
 
 def mistakes(plan: Plan) -> Iterator[Mistake]:
     names = frozenset(node.name for node in plan.nodes)
-    on_control_planes = [body for node in plan.control_planes if node.talos for body in node.talos.patches]
     for node in plan.nodes:
-        if not node.talos or not (patches := patches_of(plan, node)):
-            continue
-        faults = [fault for each in owned(plan, node, node.talos) for fault in _collisions(each, patches)]
-        faults += traps(node, node.talos, patches)
-        for patch in patches:
-            if patch.body not in on_control_planes and not patch.key.startswith("cluster."):
-                faults += misplaced(patch)
-        deletions: dict[tuple[str, str], KeyPath] = {}
-        for patch, path, value, problem in faults:
-            if value is not DELETE or deletions.setdefault((patch.key, problem), path) == path:  # one may take many
-                yield Mistake(f"{patch.key}: {_shown(path)} {problem}", _Part((path, value), node.name, names))
+        for fault in faults(plan, node, patches_of(plan, node)):
+            yield Mistake(told(fault), _Part((fault.path, fault.value), node.name, names))
 
 
-def _shown(path: KeyPath) -> str:
-    return ".".join(key if key.isprintable() else repr(key) for key in path)
+def faults(plan: Plan, node: Node, patches: list[Patch]) -> Iterator[Fault]:
+    if not node.talos or not patches:
+        return
+    found = [fault for each in owned(plan, node, node.talos) for fault in _collisions(each, patches)]
+    found += traps(plan, node, node.talos, patches)
+    on_control_planes = [body for each in plan.control_planes if each.talos for body in each.talos.patches]
+    for patch in patches if not node.is_control_plane else ():
+        if patch.body not in on_control_planes and not patch.key.startswith("cluster."):
+            found += misplaced(patch)
+    first: dict[tuple[str, str], KeyPath] = {}
+    for fault in found:
+        # One deletion may take many settings, and a proxy is three variables.
+        many = fault.value is DELETE or fault.problem.endswith(OR_THE_KEY)
+        if not many or first.setdefault((fault.patch.where(), fault.problem), fault.path) == fault.path:
+            yield fault
+
+
+def told(fault: Fault) -> str:
+    shown = ".".join(key if key.isprintable() else repr(key) for key in fault.path)
+    return f"{fault.patch.where(fault.path, fault.value)}: {shown} {fault.problem}"
 
 
 def _collisions(setting: Owned, patches: list[Patch]) -> Iterator[Fault]:
-    for patch, value in said(patches, setting.path):
-        if value is DELETE or any(path[-1:] == ("$patch",) for path, _ in leaves(value)):
+    path, taken = setting.path, f"is the stack file's to set; {setting.fix}"
+    for patch, value in said(patches, path):
+        dropped = value is DELETE or (setting.shared and patch.replaces(path) and not _keeps(setting, value))
+        if dropped and patch.replaces(path) and patch.body["op"] in ("add", "replace"):
             if setting.present:
-                yield Fault(patch, setting.path, DELETE, f"is the stack file's, and may not be deleted; {setting.fix}")
+                problem = "is the stack file's, and this operation drops it; point `path` at one key, or end it in /-"
+                yield Fault(patch, path, DELETE, problem + " to add to a list")
+        elif dropped or any(inner[-1:] == ("$patch",) for inner, _ in leaves(value)):
+            if setting.present:
+                yield Fault(patch, path, DELETE, f"is the stack file's, and may not be deleted; {setting.fix}")
         elif not setting.shared and not _says_again(setting, value):
             # An image would void an upgrade, so another version counts as an edit of it.
-            held = (value, setting.planned) if setting.image else value
-            yield Fault(patch, setting.path, held, f"is the stack file's to set; {setting.fix}")
+            yield Fault(patch, path, (value, setting.planned) if setting.image else value, taken)
+    for patch in patches if not setting.shared else ():
+        inside = any(each[: len(path)] == path for each in blind(patch.body))
+        if inside and patch.body.get("value") not in items(setting.planned):
+            yield Fault(patch, path, patch.body, taken)
+
+
+def _keeps(setting: Owned, value: Any) -> bool:
+    """Whether a list still has each of the stack file's entries, of which `planned` gives the telling keys."""
+
+    def is_ours(ours: Any, given: Any) -> bool:
+        return same(ours, {key: mapping(given).get(key) for key in ours} if isinstance(ours, dict) else given)
+
+    return all(any(is_ours(ours, given) for given in items(value)) for ours in items(setting.planned))
 
 
 def _says_again(setting: Owned, value: Any) -> bool:

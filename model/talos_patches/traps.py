@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 
 from kubewright.model.compare import KeyPath, is_sealed
 from kubewright.model.labels import is_nodes_own
-from kubewright.model.plan import API_PORT, Node, NodeTalos
+from kubewright.model.plan import API_PORT, Node, NodeTalos, Plan
 from kubewright.model.talos_patches.owned import ADDRESS, primary_names
 from kubewright.model.talos_patches.reading import DELETE, Patch, dotted, entries, items, keys, leaves, mapping, said
 from kubewright.model.versions import minor
 
 _TALOS_PORT = 50000
+_FLANNEL_PORT = 4789
 _CRI_PART = "/etc/cri/conf.d/20-customization.part"
 _KUBECONFIGS = "authentication-kubeconfig authorization-kubeconfig"
 # With one of these in its extraArgs, Talos's controller for the component fails, and goes on failing.
@@ -44,13 +45,13 @@ class Fault(NamedTuple):
     problem: str  # follows the path, and ends in the fix
 
 
-def traps(node: Node, talos: NodeTalos, patches: list[Patch]) -> Iterator[Fault]:
+def traps(plan: Plan, node: Node, talos: NodeTalos, patches: list[Patch]) -> Iterator[Fault]:
     yield from _directives(patches)
     yield from _flags(node, patches)
     yield from _files(talos, patches)
     yield from _missing(node, talos, patches)
     yield from _first_card(node, patches)
-    yield from _firewall(node, patches)
+    yield from _firewall(plan, node, patches)
     if not node.is_control_plane:
         yield from _restricted(patches)
 
@@ -145,7 +146,7 @@ def _first_card(node: Node, patches: list[Patch]) -> Iterator[Fault]:
                     yield Fault(patch, place, links, "takes the card that has the node's address; use cards of nics")
 
 
-def _firewall(node: Node, patches: list[Patch]) -> Iterator[Fault]:
+def _firewall(plan: Plan, node: Node, patches: list[Patch]) -> Iterator[Fault]:
     for patch, action in said(patches, place := dotted("NetworkDefaultActionConfig.ingress")):
         rules = [
             mapping(selector)
@@ -156,11 +157,16 @@ def _firewall(node: Node, patches: list[Patch]) -> Iterator[Fault]:
             if action == "block" and not any(_opens(rule, port) for rule in rules):
                 problem = f"blocks port {port}, which Kubewright needs; open it with a NetworkRuleConfig"
                 yield Fault(patch, place, port, problem)
+        closed = action == "block" and not any(_opens(rule, _FLANNEL_PORT, "udp") for rule in rules)
+        if closed and plan.network.cni == "flannel":
+            problem = f"blocks UDP port {_FLANNEL_PORT}, which Flannel needs; open it with a NetworkRuleConfig"
+            yield Fault(patch, place, _FLANNEL_PORT, problem)
 
 
-def _opens(selector: Mapping[str, Any], port: int) -> bool:
+def _opens(selector: Mapping[str, Any], port: int, protocol: str = "tcp") -> bool:
     """Also where that cannot be told, as of an encrypted value."""
-    for ports in items(selector.get("ports")) if selector.get("protocol") != "udp" else ():
+    other = "tcp" if protocol == "udp" else "udp"
+    for ports in items(selector.get("ports")) if selector.get("protocol") != other else ():
         ends = str(ports).split("-")
         if not all(end.isdecimal() for end in ends) or int(ends[0]) <= port <= int(ends[-1]):
             return True

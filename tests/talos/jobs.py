@@ -91,6 +91,6 @@ def edited(config, edits):
     return config
 
 
-def job(edits=None, config=SMALL, who=None):
-    plan = parse({f"kubewright:{key}": value for key, value in edited(config, edits or {}).items()}, "lab")
+def job(edits=None, config=SMALL, who=None, previous=None):
+    plan = parse({f"kubewright:{key}": value for key, value in edited(config, edits or {}).items()}, "lab", previous)
     return Job(run=Run(serial=1, plan=plan, renew_before=datetime.date.today()), identity=who or identity())

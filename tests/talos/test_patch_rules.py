@@ -9,13 +9,17 @@ from kubewright.model.talos_patches.owned import owned
 from kubewright.model.talos_patches.reading import DELETE, Patch, leaves
 from kubewright.operations.distributions.talos.settings import settings
 from tests.model.samples import plan
-from tests.talos.jobs import firewall
+from tests.talos.jobs import firewall, identity
 
 ALL, CONTROL, WORK = "cluster.talos.patches", "pools.control.talos.patches", "pools.work.talos.patches"
 CRI = {"op": "create", "path": "/etc/cri/conf.d/20-customization.part", "content": "[metrics]\n"}
 FULL = {
     "network.domain": "example.org",
     "network.mtu": 1400,
+    "cluster.ntp": "192.0.2.1",
+    "cluster.proxy.url": "http://192.0.2.3:3128",
+    "cluster.trustedCAs": [identity().etcd.certificate],
+    "cluster.registryCredentials": {"docker.io": {"username": "a", "password": "b"}},
     "cluster.registryMirrors": {"docker.io": "https://mirror.example.org"},
     "pools.work.taints": "a:NoSchedule",
     "pools.work.disks": {"a": {"size": "9Gi", "mount": "/var/mnt/a"}, "b": {"size": "9Gi", "mount": "/var/b"}},

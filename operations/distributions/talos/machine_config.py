@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import takewhile
 from typing import Any
 
 import yaml
@@ -12,13 +13,17 @@ from kubewright.model.errors import KubewrightError
 from kubewright.model.identity import Identity
 from kubewright.model.plan import Node, NodeTalos, Plan
 from kubewright.model.run import Job
+from kubewright.model.talos_patches.forms import is_operation, nested
 from kubewright.model.templates import Source
+from kubewright.operations.distributions.talos import json_patches
 from kubewright.operations.distributions.talos.bundle import secrets_bundle
 from kubewright.operations.distributions.talos.settings import Document, settings
 from kubewright.operations.distributions.talos.talosctl import File, as_yaml, talosctl
+from kubewright.operations.reporting.progress import hide
 
 # Not the version that a node runs. A newer dialect brings new defaults, and so would change every running node.
 DIALECT = (1, 12)
+API_NAMES = "cluster.apiServer.certSANs"
 KUBELET = "machine.kubelet.image"
 KUBERNETES_IMAGES = (
     KUBELET,
@@ -112,22 +117,22 @@ def render(job: Job, node: Node, versions_of: MachineConfig | None = None) -> Ma
 
 def generate(given: Source, node: Node, identity: Identity, versions_of: MachineConfig | None = None) -> MachineConfig:
     """The same bytes each time. With `versions_of`, Kubernetes and the installer stay as that config has them."""
-    base, patches = given["talosctl gen config"], [as_yaml(*given["settings"]), *map(as_yaml, given["patches"])]
+    base, patches = given["talosctl gen config"], list(given["patches"])
     if versions_of:
         paths = (*KUBERNETES_IMAGES, "machine.install.image")
-        patches += [as_yaml(_nested(path, image)) for path in paths if (image := versions_of.at(path))]
+        patches += [nested(path.split("."), image) for path in paths if (image := versions_of.at(path))]
+    for document in given["settings"]:
+        hide(document.get("password", ""))
+    first = list(takewhile(lambda patch: not is_operation(patch), patches))
     arguments: list[str | File] = [
         *("gen", "config", base["name"], base["endpoint"]),
         File(as_yaml(secrets_bundle(identity)), "--with-secrets="),
         *(f"--{flag}={value}" for flag, value in base["flags"].items()),
         *("--with-docs=false", "--with-examples=false", "--output=-"),
         # Not --config-patch: it patches both roles' configs, and fails to delete a key that only one of them has.
-        *(File(patch, f"--config-patch-{node.role}=@") for patch in patches),
+        *(
+            File(patch, f"--config-patch-{node.role}=@")
+            for patch in (as_yaml(*given["settings"]), *map(as_yaml, first))
+        ),
     ]
-    return MachineConfig(talosctl(arguments))
-
-
-def _nested(path: str, value: object) -> object:
-    for key in reversed(path.split(".")):
-        value = {key: value}
-    return value
+    return MachineConfig(json_patches.apply(talosctl(arguments), patches[len(first) :]))

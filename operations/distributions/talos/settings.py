@@ -7,7 +7,15 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from kubewright.model.plan import Disk, Node, Plan
-from kubewright.model.talos_patches.owned import KUBEPRISM_PORT, PRIMARY_LINK
+from kubewright.model.talos_patches.owned import (
+    KUBEPRISM_PORT,
+    PRIMARY_LINK,
+    PROXY_VARIABLES,
+    SITE_ROOTS,
+    TOKEN_FLAGS,
+    api_names,
+    registry_host,
+)
 from kubewright.operations.distributions.base import own_labels
 
 Document = dict[str, Any]
@@ -22,6 +30,7 @@ def settings(plan: Plan, node: Node) -> list[Document]:
         *_network(plan, node),
         *_volumes(node),
         *_mirrors(plan),
+        *_site(plan),
     ]
 
 
@@ -56,7 +65,7 @@ def _machine(plan: Plan, node: Node) -> Document:
         # With Cilium's BPF masquerading, CoreDNS cannot reach the host's resolver.
         features["hostDNS"] = {"forwardKubeDNSToHost": False}
     disks = [
-        {"device": _device(disk), "partitions": [{"mountpoint": disk.mount}]}
+        {"device": device(disk), "partitions": [{"mountpoint": disk.mount}]}
         for disk in node.disks
         if disk.mount and not volume_name(disk)
     ]
@@ -67,6 +76,7 @@ def _machine(plan: Plan, node: Node) -> Document:
             "features": features,
             "nodeLabels": dict(sorted(labels.items())),
             "disks": disks,
+            "env": _proxy(plan),
         }
     )
 
@@ -95,16 +105,16 @@ def _kubelet(plan: Plan, node: Node) -> Document:
 def _cluster(plan: Plan, node: Node) -> Document:
     network = plan.network
     ranges: Document = {"podSubnets": list(network.pods), "serviceSubnets": list(network.services)}
-    cluster: Document = {"network": ranges | {"cni": {"name": "none"}}}
+    cluster: Document = {"network": ranges | {"cni": {"name": "flannel" if network.cni == "flannel" else "none"}}}
     if not node.is_control_plane:
         return cluster
     masks = {4: network.node_mask4, 6: network.node_mask6}
     families = [ip_network(pods).version for pods in network.pods]
-    # Talos adds the node's own addresses. Listing the other nodes' would restart every API server at each resize.
-    names = [name for name in (urlsplit(plan.endpoint or "").hostname, network.vip) if name]
+    # Talos would name the new endpoint in both, and no API server would then take a token that a pod holds.
+    tokens = dict.fromkeys(TOKEN_FLAGS, plan.first_endpoint) if plan.first_endpoint else None
     return cluster | {
         "allowSchedulingOnControlPlanes": _takes_workloads(node),
-        "apiServer": {"certSANs": list(dict.fromkeys(names))},
+        "apiServer": _present({"certSANs": api_names(plan), "extraArgs": tokens}),
         "controllerManager": {"extraArgs": {f"node-cidr-mask-size-ipv{each}": str(masks[each]) for each in families}},
         "etcd": {"advertisedSubnets": [str(ip_network(node.address))]},
         "proxy": {"disabled": not plan.has_kube_proxy},
@@ -141,7 +151,7 @@ def _link(name: str, mac: str, mtu: int | None, addresses: list[str], gateways: 
     )
 
 
-def _device(disk: Disk) -> str:
+def device(disk: Disk) -> str:
     return f"/dev/disk/by-id/virtio-{disk.name}"
 
 
@@ -149,7 +159,7 @@ def _volumes(node: Node) -> Iterator[Document]:
     for disk in node.disks:
         if name := volume_name(disk):
             # Talos leaves `serial` empty for some QEMU disks (siderolabs/talos#11348), but udev's link holds it too.
-            match = f'disk.serial == "{disk.name}" || "{_device(disk)}" in disk.symlinks'
+            match = f'disk.serial == "{disk.name}" || "{device(disk)}" in disk.symlinks'
             provisioning = {"diskSelector": {"match": match}, "minSize": "512MiB", "grow": True}
             yield _document("UserVolumeConfig", name=name, provisioning=provisioning, filesystem={"type": "xfs"})
 
@@ -159,3 +169,20 @@ def _mirrors(plan: Plan) -> Iterator[Document]:
         # containerd appends /v2 unless it is told that the path is complete.
         endpoints = [{"url": url} | ({"overridePath": True} if "/v2/" in urlsplit(url).path else {}) for url in urls]
         yield _document("RegistryMirrorConfig", name=registry, endpoints=endpoints)
+
+
+def _proxy(plan: Plan) -> Document:
+    if not (proxy := plan.site.proxy):
+        return {}
+    return dict(zip(PROXY_VARIABLES, (proxy.url, proxy.url, ",".join(plan.no_proxy)), strict=True))
+
+
+def _site(plan: Plan) -> Iterator[Document]:
+    site = plan.site
+    if site.ntp:
+        yield _document("TimeSyncConfig", ntp={"servers": list(site.ntp)})
+    if site.trusted_cas:
+        certificates = "".join(f"{each.strip()}\n" for each in site.trusted_cas)
+        yield _document("TrustedRootsConfig", name=SITE_ROOTS, certificates=certificates)
+    for host, login in sorted({registry_host(name): login for name, login in site.logins.items()}.items()):
+        yield _document("RegistryAuthConfig", name=host, username=login.username, password=login.password)
