@@ -36,20 +36,21 @@ class Rack:
         self._stack.close()
         assert self.journal.of("crash") == []
 
-    def plan(self, name, edits=None, who=None):
+    def plan(self, name, edits=None, who=None, previous=None):
         """The distribution for an edited stack file, and one of its nodes."""
-        talos = Talos(jobs.job(edits, self.config, who))
+        talos = Talos(jobs.job(edits, self.config, who, previous))
         return talos, talos.plan.node(name)
 
-    def power_on(self, name, edits=None):
+    def machine(self, name, edits=None):
         talos, node = self.plan(name, edits)
         talos.announce_image(node)
         (self.folder / name).mkdir(exist_ok=True)
         disks = [(None, node.disk_gib), *((disk.name, disk.size_gib) for disk in node.disks)]
-        boot = Boot(
+        cards = {f"net{number}": f"virtio={nic.mac}" for number, nic in enumerate(node.nics, 1)}
+        return Boot(
             **node.model_dump(include={"name", "vm_id", "host", "cpu", "memory_mib", "mac"}),
             uuid="",
-            config={"bios": talos.plan.proxmox.bios},
+            config={"bios": talos.plan.proxmox.bios} | cards,
             cidata={},
             dns=[],
             gateways=[],
@@ -60,6 +61,9 @@ class Rack:
             disks={f"virtio{slot}": disk for slot, disk in enumerate(disks)},
             folder=self.folder / name,
         )
+
+    def power_on(self, name, edits=None):
+        boot = self.machine(name, edits)
         if name not in self.guests:
             self.guests[name] = TalosGuest(self.folder, boot)
         self.guests[name].start(boot)

@@ -139,6 +139,13 @@ def test_a_downgrade_is_refused(rack, worker):
         talos.pending(node)
 
 
+def test_going_back_within_a_minor_is_an_upgrade_like_any_other(rack, worker):
+    talos, node = rack.plan(WORKER, {"cluster.talos.version": "1.12.5", "cluster.kubernetesVersion": "1.34.1"})
+    assert talos.pending(node).disruptive == ("Talos 1.12.6 -> 1.12.5", "Kubernetes 1.34.3 -> 1.34.1")
+    talos.upgrade(node)
+    assert (talos.pending(node), worker()) == (Pending(), ["upgrade"])
+
+
 def test_larger_disks_grow_with_one_reboot(rack, worker):
     edits = {"pools.work.disk": "41Gi", "pools.work.disks.data.size": "11Gi"}
     talos, node = rack.plan(WORKER, edits)

@@ -7,20 +7,37 @@ from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
-from kubewright.model.errors import KubewrightError, NodeError
+from kubewright.model.errors import FixableError, KubewrightError, NodeError
 from kubewright.model.plan import Node
+from kubewright.model.site_secrets import without_passwords
 from kubewright.operations.clients.etcd import Etcd
 from kubewright.operations.clients.https import Refused, Unavailable
 from kubewright.operations.clients.kube import Kube
 from kubewright.operations.distributions.base import Distribution, Presence
-from kubewright.operations.distributions.talos import changes, factory, health, manifests, preflight, vip
+from kubewright.operations.distributions.talos import (
+    changes,
+    factory,
+    hardware,
+    health,
+    manifests,
+    preflight,
+    vip,
+)
 from kubewright.operations.distributions.talos.api import Api, talosconfig
 from kubewright.operations.distributions.talos.bundle import without_secrets
 from kubewright.operations.distributions.talos.drift import Drift, inspect, installer_reasons
 from kubewright.operations.distributions.talos.etcd import TalosEtcd
-from kubewright.operations.distributions.talos.machine_config import MachineConfig, render, talos_of
+from kubewright.operations.distributions.talos.machine_config import (
+    API_NAMES,
+    MachineConfig,
+    generate,
+    render,
+    source,
+    talos_of,
+)
 from kubewright.operations.distributions.talos.presence import IN_SERVICE, presence
 from kubewright.operations.distributions.talos.talosctl import Failure, File
+from kubewright.operations.distributions.talos.verdict import judge
 from kubewright.operations.reporting.findings import Finding, Pending
 from kubewright.operations.reporting.progress import NotYet, redact, say, together, wait
 
@@ -36,7 +53,12 @@ class Talos(Distribution):
         return preflight.findings(self.job)
 
     def show(self, node: Node, secrets: bool) -> str:
-        text = render(self.job, node).text
+        given = self.job.source(node, source) if secrets else source(without_passwords(self.plan), node)
+        try:
+            text = generate(given, node, self.job.identity).text
+        except Failure as failure:  # which may quote a patch
+            verdict = judge(given, node, self.job.identity)
+            raise (FixableError(*verdict.told(self.plan, node)) if verdict else failure) from None
         return text if secrets else without_secrets(text, self.job.identity)
 
     def etcd(self, addresses: Sequence[str]) -> Etcd:
@@ -90,12 +112,21 @@ class Talos(Distribution):
     def update(self, node: Node) -> None:
         """File systems are not grown here: Talos does that only as it boots, so it counts as disruptive."""
         with self._stage(node, "update"):
-            drift = self._drift(node)
-            if not drift.live_config:
-                return
-            changes.apply_live(self.job, node, self._api(node), drift.active, drift.live_config)
-        if node.is_control_plane and drift.active.at("cluster") != drift.live_config.at("cluster"):
+            api, drift = self._api(node), self._drift(node)
+            config = drift.live_config or drift.active
+            if drift.live_config:
+                self._await_hardware(node, lambda: hardware.require_attached(node, api, config))
+                self._apply(node, drift.active, config)
+            self._await_hardware(node, lambda: hardware.require_working(node, api, config))
+        if node.is_control_plane and drift.active.at("cluster") != config.at("cluster"):
             self.settle([each for each in self.plan.control_planes if self.probe(each) is Presence.MEMBER])
+
+    def before_restart(self, node: Node) -> None:
+        """The machine then boots with the new config. With the old one it would wait for a disk that is gone."""
+        if self.probe(node) is Presence.MEMBER:
+            with self._stage(node, "staging its config"):
+                if config := self._drift(node).boot_config:
+                    self._api(node).apply(config.text, "staged")
 
     def upgrade(self, node: Node) -> None:
         api = self._api(node)
@@ -119,7 +150,7 @@ class Talos(Distribution):
         if not api.listens():
             return "its Talos API does not answer"
         try:
-            return next(health.ailments(node, api, Kube(self.job.identity.kubernetes, [node.address], patience=0)), "")
+            return next(health.ailments(self.job, node, api), "")
         except (Unavailable, Refused) as error:
             return f"kube-apiserver is not ready: {error}"
         except KubewrightError as error:
@@ -185,6 +216,12 @@ class Talos(Distribution):
             if node.is_control_plane:
                 self._last_reset = time.monotonic()
 
+    def wipe_data(self, node: Node) -> None:
+        if node.disks:
+            with self._stage(node, "wiping its data disks"):
+                self._await(node, "maintenance mode", Presence.BLANK)  # which also tells a stranger's machine
+                self._await_hardware(node, lambda: hardware.wipe(node, self._api(node)))
+
     def settle(self, members: Sequence[Node]) -> None:
         if control_planes := [node for node in members if node.is_control_plane]:
             apis = [self._api(node) for node in control_planes]
@@ -236,6 +273,21 @@ class Talos(Distribution):
                 raise NotYet(reason)
 
         self._wait(node, "Kubernetes to restart", well)
+
+    def _await_hardware(self, node: Node, condition: Callable[[], None]) -> None:
+        wait(node.name, "its disks and cards", condition, self.plan.rollout.health_timeout, interval=1)
+
+    def _apply(self, node: Node, active: MachineConfig, config: MachineConfig) -> None:
+        """A new certificate restarts the API server, so a control plane that serves hands over the VIP meanwhile."""
+        api = self._api(node)
+        if not node.is_control_plane or active.at(API_NAMES) == config.at(API_NAMES) or self.ailment(node):
+            changes.apply_live(self.job, node, api, active, config)
+            return
+        self.step_aside(node)
+        active, title = self._active_config(node), f"Layer2VIPConfig {self.plan.network.vip}"
+        changes.apply_live(self.job, node, api, active, config if title in active.sections else config.without(title))
+        self._await_health(node)
+        self.step_back(node)
 
     def _patiently(self, node: Node, read: Callable[[], T]) -> T:
         """The API restarts whenever its certificate changes, as it does when the VIP comes or goes."""

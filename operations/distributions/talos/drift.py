@@ -35,6 +35,7 @@ class Drift:
     active: MachineConfig
     wanted: MachineConfig
     live_config: MachineConfig | None  # as much of `wanted` as a working node can take, if that is a change
+    boot_config: MachineConfig | None  # likewise, where it must boot to take it
     live: tuple[str, ...]
     installer: tuple[str, ...]  # reasons to run the Talos installer
     reboot: tuple[str, ...]
@@ -58,22 +59,31 @@ def inspect(job: Job, node: Node, api: Api) -> Drift:
     changed = active.differences(held)
     reason = f"machine config ({', '.join(changed)})"
     live: tuple[str, ...] = ()
+    boot_config = None
     if changed and (api.needs_reboot_for(held.text) or needs_reboot(active, held, node.is_control_plane)):
         reboot.append(reason)
-    elif node.is_control_plane and RESTARTS_API_SERVER.intersection(changed):
+        boot_config = held
+    elif node.is_control_plane and RESTARTS_API_SERVER.intersection(changed) - _names_only(active, held):
         restart.append(reason)
     elif changed:
         live = (reason,)
     elif configs.get("persistent", active).differences(active):
         live = ("machine config (drop the one that is staged for the next boot)",)
-    return Drift(active, wanted, held if live else None, live, installer, tuple(reboot), tuple(restart))
+    return Drift(active, wanted, held if live else None, boot_config, live, installer, tuple(reboot), tuple(restart))
+
+
+def _names_only(old: MachineConfig, new: MachineConfig) -> set[str]:
+    """The API server restarts for these too, but they cannot break it, so they are not worth a drain."""
+    before, after = ((each.at("cluster.apiServer") or {}) | {"certSANs": None} for each in (old, new))
+    return {"cluster.apiServer"} if before == after else set()
 
 
 def installer_reasons(node: Node, api: Api) -> Iterator[str]:
     talos, version = talos_of(node), api.version()
     if minor(talos.version) < minor(version):
         raise KubewrightError(
-            f"it runs Talos {version}, and {talos.version} would be a downgrade; set cluster.talos.version to {version}"
+            f"it runs Talos {version}, and {talos.version} would be a downgrade to an earlier minor version; "
+            f"set cluster.talos.version to {version}"
         )
     if version != talos.version:
         yield f"Talos {version} -> {talos.version}"

@@ -2,12 +2,11 @@
 
 import re
 import shutil
-import tempfile
 from collections.abc import Sequence
-from pathlib import Path
 from typing import IO
 from urllib.parse import urlsplit
 
+from kubewright.operations.clients import scratch
 from kubewright.operations.clients.etcd import Down, Etcd, Member, NoQuorum
 from kubewright.operations.clients.https import Unavailable
 from kubewright.operations.distributions.talos.api import Api
@@ -40,8 +39,8 @@ class TalosEtcd(Etcd):
 
     def snapshot(self, member: Member, file: IO[bytes]) -> None:
         # talosctl writes beside its target and renames, so it needs a real folder.
-        with tempfile.TemporaryDirectory(prefix="kubewright-") as folder:
-            path = Path(folder, "etcd.db")
+        with scratch.folder() as folder:
+            path = folder / "etcd.db"
             self._call(member.address, "snapshot", str(path), timeout=_SNAPSHOT_TIMEOUT)
             with path.open("rb") as saved:
                 shutil.copyfileobj(saved, file)

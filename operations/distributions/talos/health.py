@@ -4,16 +4,18 @@ from collections.abc import Iterator
 from typing import Any
 
 from kubewright.model.plan import Node
+from kubewright.model.run import Job
 from kubewright.operations.clients.kube import Kube
+from kubewright.operations.distributions.talos import certificate
 from kubewright.operations.distributions.talos.api import Api
-from kubewright.operations.distributions.talos.machine_config import MachineConfig
+from kubewright.operations.distributions.talos.machine_config import API_NAMES, MachineConfig
 
 _PODS = {"kube-apiserver": "apiServer", "kube-controller-manager": "controllerManager", "kube-scheduler": "scheduler"}
 _EMPTY: tuple[object, ...] = ("", "0", "false", "null", [], {})  # Go leaves these out of a kubelet's configuration
 
 
-def ailments(node: Node, api: Api, kube: Kube) -> Iterator[str]:
-    """The likeliest cause first, and each call only when it is reached. `kube` is the node's own API server."""
+def ailments(job: Job, node: Node, api: Api) -> Iterator[str]:
+    """The likeliest cause first, and each call only when it is reached."""
     services = api.get("services")
     for name in ("cri", "kubelet"):
         if name not in services:
@@ -27,7 +29,11 @@ def ailments(node: Node, api: Api, kube: Kube) -> Iterator[str]:
         if value not in _EMPTY and key not in spec.get("config", {}):
             yield _refused("kubelet", f"extraConfig.{key}")
     if node.is_control_plane:
-        yield from _static_pods(node, api, kube, config)
+        authority = job.identity.kubernetes
+        yield from _static_pods(node, api, Kube(authority, [node.address], patience=0), config)
+        given = [name for name in job.plan.api_names if name in (config.at(API_NAMES) or [])]
+        for name in certificate.lacking(authority, node.address, given) if given else ():
+            yield f"kube-apiserver's certificate lacks {name}"
 
 
 def _static_pods(node: Node, api: Api, kube: Kube, config: MachineConfig) -> Iterator[str]:

@@ -3,8 +3,10 @@
 A node's own verdict will not do: it never covered etcd or the further documents, and from 1.14 it is always "no".
 """
 
+import re
 from typing import Any
 
+from kubewright.operations.distributions.talos.hardware import in_use
 from kubewright.operations.distributions.talos.machine_config import MachineConfig
 
 _KEYS = (
@@ -14,6 +16,7 @@ _KEYS = (
     *(f"machine.features.{key}" for key in ("rbac", "stableHostname", "apidCheckExtKeyUsage", "diskQuotaSupport")),
     "EnvironmentConfig",
 )
+_LOGIN = ("username", "password", "auth", "identityToken")
 
 
 def needs_reboot(old: MachineConfig, new: MachineConfig, is_control_plane: bool) -> bool:
@@ -25,7 +28,21 @@ def needs_reboot(old: MachineConfig, new: MachineConfig, is_control_plane: bool)
         or any(old.sections[title].get("encryption") != new.sections[title].get("encryption") for title in volumes)
         # A module is loaded at once, but never unloaded.
         or any(modules.get(name) != parameters for name, parameters in _modules(old).items())
+        or _for_containerd(old) != _for_containerd(new)
+        or not in_use(old) <= in_use(new)
     )
+
+
+def _for_containerd(config: MachineConfig) -> object:
+    """Talos writes CAs and logins at once, but containerd reads them only as it starts."""
+    roots: set[str] = set()
+    logins = {name: it.get("auth") for name, it in (config.at("machine.registries.config") or {}).items() if it}
+    for title, document in config.sections.items():
+        if title.startswith("TrustedRootsConfig "):
+            roots |= set(re.findall(r"BEGINCERTIFICATE-+([^-]+)", "".join(document.get("certificates", "").split())))
+        elif title.startswith("RegistryAuthConfig "):
+            logins[document["name"]] = {key: it for key, it in document.items() if key in _LOGIN}
+    return roots, {name: login for name, login in logins.items() if login}
 
 
 def _modules(config: MachineConfig) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from tests.talos.double.service import MachineService, Refusal
 from tests.talos.double.wire import Fields, encode
 
 SOCKET = "apid"  # abstract, and so private to the node's network namespace
+SERVICES = {"BlockDeviceWipe": "storage.StorageService"}
 STREAMS = ("List", "Read", "Logs", "EtcdSnapshot")
 
 
@@ -58,8 +59,8 @@ class Router(grpc.GenericRpcHandler):
         service, _, name = details.method.strip("/").partition("/")
         if (service, name) == ("cosi.resource.State", "List"):
             return grpc.unary_stream_rpc_method_handler(self._resources)
-        method = getattr(self.calls, name, None) if service == "machine.MachineService" else None
-        if not method or (not self.machine.config and name != "ApplyConfiguration"):
+        method = getattr(self.calls, name, None) if service == SERVICES.get(name, "machine.MachineService") else None
+        if not method or (not self.machine.config and name not in ("ApplyConfiguration", "BlockDeviceWipe")):
             return None  # Unimplemented
         target = dict(details.invocation_metadata).get("nodes")
         if name in STREAMS:

@@ -7,7 +7,8 @@ import subprocess
 
 import yaml
 
-KUBERNETES_MINORS = {12: range(30, 36), 13: range(31, 37), 14: range(32, 38)}
+# 1.15 stands for a release that the product does not know.
+KUBERNETES_MINORS = {12: range(30, 36), 13: range(31, 37), 14: range(32, 38), 15: range(33, 39)}
 LIVE_MACHINE_KEYS = """ca acceptedCAs time certSANs install network sysfs sysctls logging controlPlane kubelet kernel
 registries pods seccompProfiles nodeAnnotations nodeLabels nodeTaints""".split()  # noqa: SIM905
 LIVE_FEATURES = ("kubernetesTalosAPIAccess", "kubePrism", "hostDNS", "imageCache", "nodeAddressSortAlgorithm")
@@ -39,8 +40,15 @@ class Config:
 
     def vip(self, mac):
         """Only on a link that an alias ties to this machine's card."""
-        links = [each["name"] for each in self.of_kind("LinkAliasConfig") if mac.lower() in each["selector"]["match"]]
+        links = self._aliases(mac)
         return next((each["name"] for each in self.of_kind("Layer2VIPConfig") if each["link"] in links), None)
+
+    def addresses(self, mac):
+        links = [each for each in self.of_kind("LinkConfig") if each["name"] in self._aliases(mac)]
+        return [each["address"] for link in links for each in link.get("addresses", [])]
+
+    def _aliases(self, mac):
+        return [each["name"] for each in self.of_kind("LinkAliasConfig") if mac.lower() in each["selector"]["match"]]
 
     def problem(self, talos_version):
         command = ["talosctl", "validate", "--mode=cloud", "--config=/dev/stdin"]

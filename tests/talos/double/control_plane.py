@@ -5,6 +5,7 @@ import time
 import uuid
 from contextlib import suppress
 from dataclasses import dataclass, field
+from urllib.parse import urlsplit
 
 from tests.lab.certificates import Certificates
 from tests.lab.control_plane import start_api_server
@@ -106,7 +107,9 @@ class ControlPlane:
 
     def _start_server(self, config):
         cluster = config.cluster
-        names = ["127.0.0.1", *self.machine.addresses, *cluster["apiServer"].get("certSANs", [])]
+        endpoint = cluster["controlPlane"]["endpoint"]
+        given = [] if self.machine.disk.fault("names").exists() else cluster["apiServer"].get("certSANs", [])
+        names = list(dict.fromkeys(["127.0.0.1", *self.machine.addresses, urlsplit(endpoint).hostname, *given]))
         ca, certificate, key = pki.issue(self.run, "kube-apiserver", cluster["ca"], names)
         (account_key := self.run / "service-account.key").write_text(pem(cluster["serviceAccount"]["key"]))
         box = {"secretbox": {"keys": [{"name": "key2", "secret": cluster["secretboxEncryptionSecret"]}]}}
@@ -120,6 +123,8 @@ class ControlPlane:
             "bind-address": "::",
             "advertise-address": config.machine["kubelet"]["nodeIP"]["validSubnets"][0].partition("/")[0],
             "service-cluster-ip-range": ",".join(cluster["network"]["serviceSubnets"]),
+            "service-account-issuer": endpoint,
+            "api-audiences": endpoint,
             "enable-bootstrap-token-auth": "true",
             "enable-priority-and-fairness": "false",
             **dict(zip(("etcd-cafile", "etcd-certfile", "etcd-keyfile"), self.etcd.files, strict=True)),

@@ -41,7 +41,7 @@ class Disk:
         shutil.rmtree(self.folder / label, ignore_errors=True)
 
     def fault(self, name):
-        """A file that makes the node misbehave while it exists: unmounted, clock or rollback."""
+        """A file that makes the node misbehave while it exists: unmounted, full, names, clock or rollback."""
         return self.folder / f"fault-{name}"
 
 

@@ -32,12 +32,23 @@ class TalosGuest:
     def config(self):
         return Config(self.disk.config.read_text()) if self.disk.config.exists() else None
 
-    def start(self, boot):
+    def changed(self, boot):
+        """Gives it the machine's hardware, also while it runs. A volume goes with its disk, whatever that is named."""
         devices = {f"vd{chr(ord('a') + int(slot[6:]))}": disk for slot, disk in boot.disks.items() if "virtio" in slot}
         hardware = {name: getattr(boot, name) for name in ("name", "mac", "addresses", "cpu", "memory_mib")}
         disks = {device: {"serial": serial, "size": int(size)} for device, (serial, size) in devices.items()}
         firmware = "uefi" if boot.config.get("bios") == "ovmf" else "bios"
+        cards = [text for key, text in boot.config.items() if re.fullmatch(r"net[1-9][0-9]*", key)]
+        hardware["cards"] = [re.search(r"(\w\w:){5}\w\w", text)[0].lower() for text in cards]
+        was, now = self.disk.load("hardware").get("disks", {}), {it["serial"]: name for name, it in disks.items()}
+        homes = {
+            label: (now.get(was[home]["serial"]), size) for label, (home, size) in self.disk.load("partitions").items()
+        }
+        self.disk.save("partitions", {label: each for label, each in homes.items() if each[0]})
         self.disk.save("hardware", hardware | {"disks": disks, "firmware": firmware, "shared": str(self.shared)})
+
+    def start(self, boot):
+        self.changed(boot)
         self.wire = Wire(boot)
         self.journal.record(self.name, "power on")
         machined = [sys.executable, "-m", "tests.talos.double.machined", self.disk.folder]

@@ -79,7 +79,7 @@ class Machine:
         apid.serve(self)
         if self.config:
             time.sleep(MOUNT_DELAY)
-            while self.disk.fault("unmounted").exists():
+            while self.disk.fault("unmounted").exists() or self._lacks_a_user_disk():
                 time.sleep(0.1)
             self.provision_volumes(grow=True)
             for folder in ("lib/kubelet", "lib/etcd"):
@@ -89,6 +89,11 @@ class Machine:
             self.kubelet = Kubelet(self)
             self.mounted = True
         threading.Event().wait()
+
+    def _lacks_a_user_disk(self):
+        """The boot sequence waits for every device of `machine.disks`."""
+        present = {f"/dev/disk/by-id/virtio-{disk['serial']}" for disk in self.disk.load("hardware")["disks"].values()}
+        return any(each["device"] not in present for each in self.config.machine.get("disks", []))
 
     def provision_volumes(self, grow):
         """New volumes are made at any time, but those that exist grow only at boot."""

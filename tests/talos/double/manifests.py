@@ -1,7 +1,7 @@
 """The objects that a control plane creates where they are missing, and never updates."""
 
 RBAC = "rbac.authorization.k8s.io"
-COREDNS = {"12": "v1.13.2", "13": "v1.14.2", "14": "v1.14.6"}
+COREDNS = {"12": "v1.13.2", "13": "v1.14.2", "14": "v1.14.6", "15": "v1.14.6"}
 
 
 def _object(api, kind, name, namespace="kube-system", **fields):

@@ -29,18 +29,37 @@ def extensions(machine):
 
 
 def links(machine):
-    return {"eth0": {"hardwareAddr": machine.hardware["mac"].lower()}, "lo": {"hardwareAddr": "00:00:00:00:00:00"}}
+    macs = [machine.hardware["mac"].lower(), *machine.disk.load("hardware")["cards"]]
+    found = {f"eth{number}": {"hardwareAddr": mac, "permanentAddr": mac} for number, mac in enumerate(macs)}
+    return found | {"lo": {"hardwareAddr": "00:00:00:00:00:00", "permanentAddr": ""}}
 
 
 def addresses(machine):
     vip = machine.control_plane and machine.control_plane.vip.held
+    held = [("eth0", each) for each in machine.hardware["addresses"] + ([f"{vip}/32"] if vip else [])]
+    for number, mac in enumerate(machine.disk.load("hardware")["cards"] if machine.config else (), 1):
+        held += [(f"eth{number}", each) for each in machine.config.addresses(mac)]
+    return {f"{link}/{address}": {"address": address} for link, address in held}
+
+
+def disks(machine):
+    """With no `serial`, which Talos leaves empty for some of QEMU's."""
     return {
-        f"eth0/{each}": {"address": each} for each in machine.hardware["addresses"] + ([f"{vip}/32"] if vip else [])
+        name: {"symlinks": [f"/dev/disk/by-id/virtio-{disk['serial']}"]} if disk["serial"] else {}
+        for name, disk in machine.disk.load("hardware")["disks"].items()
     }
 
 
+def volume_statuses(machine):
+    made, full = machine.disk.load("partitions"), machine.disk.fault("full").exists()
+    failed = {"phase": "failed", "errorMessage": "no disks matched for volume"}
+    labels = [f"u-{each['name']}" for each in machine.config.of_kind("UserVolumeConfig")]
+    return {label: {"phase": "ready"} if label in made and not full else failed for label in labels}
+
+
 def volumes(machine):
-    found = {name: {"type": "disk", "size": disk["size"] * GIB} for name, disk in machine.hardware["disks"].items()}
+    present = machine.disk.load("hardware")["disks"]
+    found = {name: {"type": "disk", "size": disk["size"] * GIB} for name, disk in present.items()}
 
     def add(label, parent, index, offset, size):
         place = {"parent": parent, "offset": offset, "size": size, "partition_index": index}
@@ -93,6 +112,8 @@ KINDS = {
     "LinkStatuses.net.talos.dev": ("network", ["link", "links"], links),
     "AddressStatuses.net.talos.dev": ("network", ["address", "addresses"], addresses),
     "DiscoveredVolumes.block.talos.dev": ("runtime", ["discoveredvolume"], volumes),
+    "Disks.block.talos.dev": ("runtime", ["disk"], disks),
+    "VolumeStatuses.block.talos.dev": ("runtime", ["volumestatus"], volume_statuses),
     "StaticPodStatuses.kubernetes.talos.dev": ("k8s", ["staticpodstatus", "podstatus"], static_pod_statuses),
     "StaticPods.kubernetes.talos.dev": ("k8s", ["staticpod"], static_pods),
     "KubeletSpecs.kubernetes.talos.dev": ("k8s", ["kubeletspec"], kubelet_specs),

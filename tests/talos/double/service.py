@@ -166,6 +166,18 @@ class MachineService:
         self.machine.restart("reset", lambda: [self.disk.wipe(label) for label in labels], "resetting", **details)
         return {2: "actor"}
 
+    def BlockDeviceWipe(self, request):
+        devices, volumes = [each.text(1) for each in map(Fields, request.all[1])], self.disk.load("partitions")
+        used = {home for home, _ in volumes.values()}
+        for device in devices:
+            if device not in self.disk.load("hardware")["disks"] and device.removesuffix("1") not in used:
+                raise Refusal(StatusCode.NOT_FOUND, f'blockdevice "{device}" not found')
+            if self.machine.config and device[:3] in used:
+                raise Refusal(StatusCode.FAILED_PRECONDITION, f'blockdevice "{device}" is in use by volume')
+        self.machine.record("wipe", devices=devices)
+        self.disk.save("partitions", {label: each for label, each in volumes.items() if each[0] not in devices})
+        return {}
+
     def ServiceRestart(self, request):
         if request.text(1) != "kubelet":
             raise Refusal(StatusCode.UNKNOWN, f'service "{request.text(1)}" doesn\'t support restart operation via API')

@@ -74,8 +74,11 @@ class Specs:
         config, plane = self.machine.config, self.machine.control_plane
         if not plane or not plane.etcd.healthy:
             return
+        endpoint = config.cluster["controlPlane"]  # the API server's issuer
         for key in PODS.values():
-            self._sections[key] = _next(self._sections.get(key), config.cluster[key])
+            self._sections[key] = _next(
+                self._sections.get(key), config.cluster[key] | endpoint if key == "apiServer" else config.cluster[key]
+            )
         pods = dict(self.pods)
         for name, key in PODS.items():
             if config.machine.get("controlPlane", {}).get(key, {}).get("disabled"):
