@@ -44,10 +44,9 @@ def _opened(value: Any, key: str, above: str = "") -> Any:
 
 
 def cloud_config(plan: Plan, node: Node) -> dict[str, Any]:
-    if (proxy := plan.site.proxy) and proxy.login:
-        proxy = proxy.model_copy(update={"url": proxy.url.replace(f"//{proxy.login}@", f"//{PLACEHOLDER}@")})
-        plan = plan.model_copy(update={"site": plan.site.model_copy(update={"proxy": proxy})})
-    config: dict[str, Any] = yaml.safe_load(cloud_init.user_data(plan, node, _NOBODY))
+    from kubewright.model.site_secrets import without_passwords  # which imports this module
+
+    config: dict[str, Any] = yaml.safe_load(cloud_init.user_data(without_passwords(plan), node, _NOBODY))
     config["ssh_keys"] = dict.fromkeys(config["ssh_keys"], PLACEHOLDER)
     config["ssh_authorized_keys"][0] = PLACEHOLDER  # the steps' own
     return config

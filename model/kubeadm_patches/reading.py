@@ -7,10 +7,9 @@ from typing import Any
 import yaml
 
 from kubewright.model import files
+from kubewright.model.config.documents import documents
 from kubewright.model.config.values import PrivateError, plain
-from kubewright.model.errors import ConfigError
 from kubewright.model.kubeadm_patches.merging import FLAGS, NAMED_LISTS, Document
-from kubewright.model.stack_file import read_documents
 
 KeyPath = tuple[str, ...]
 
@@ -25,14 +24,11 @@ class Entry:
 def read(value: Any) -> Entry:
     path = files.named(value)
     text = files.text(path) if path else value
-    fault = ValueError if path else PrivateError
-    try:
-        documents = read_documents(text) if isinstance(text, str) else [value]
-    except ConfigError as error:
-        raise fault(f"cannot be read: {error.problems[0]}") from None
-    if not documents or not all(hasattr(each, "keys") for each in documents):
+    found = documents(text, path or "") if isinstance(text, str) else [value]
+    if not found or not all(hasattr(each, "keys") for each in found):
+        fault = ValueError if path else PrivateError
         raise fault('is not a patch; give mappings that each have a `kind`, here or in a file named as "@path"')
-    bodies = [_spelled_out(plain(each)) for each in documents]
+    bodies = [_spelled_out(plain(each)) for each in found]
     if not path:
         return Entry(bodies)
     trees = (tree for tree in yaml.compose_all(text, yaml.SafeLoader) if isinstance(tree, yaml.MappingNode))

@@ -6,6 +6,7 @@ import subprocess
 import pytest
 import yaml
 
+from kubewright.components.machine_config.kubeadm_unattended import unattended, unattended_cloud_config
 from kubewright.model import files, rules
 from kubewright.model.changes import changes
 from kubewright.model.errors import ConfigError
@@ -77,6 +78,16 @@ def test_kubeadm_mounts_a_file_that_a_flag_names(tmp_path):
     pod = yaml.safe_load(next(tmp_path.rglob("kube-apiserver.yaml")).read_text())["spec"]
     assert {"path": POLICY, "type": "File"} in [volume["hostPath"] for volume in pod["volumes"]]
     assert f"--audit-policy-file={POLICY}" in pod["containers"][0]["command"]
+
+
+def test_a_machine_that_no_step_reaches_gets_them_by_cloud_init():
+    made, identity = plan(PODS, api(v=2), given={POLICY: "rules: []"}, vms=True), jobs.identity()
+    config = unattended(source(made, made.nodes[0]), made, made.nodes[0], identity)
+    kinds = {each["kind"]: each for each in yaml.safe_load_all(config)}
+    assert kinds[KUBELET]["maxPods"] == 200
+    assert {"name": "v", "value": "2"} in kinds[CLUSTER]["apiServer"]["extraArgs"]
+    written = yaml.safe_load(unattended_cloud_config(config, made, made.nodes[0], identity))["write_files"]
+    assert {"path": POLICY, "content": "rules: []", "permissions": "0600"} in written
 
 
 def test_a_file_in_the_users_own_volume_gets_no_second_one():
