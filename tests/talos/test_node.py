@@ -139,6 +139,21 @@ def test_a_downgrade_is_refused(rack, worker):
         talos.pending(node)
 
 
+@pytest.mark.slow
+def test_a_release_newer_than_any_known_is_joined_and_changed(rack):
+    newer = {"pools.work.count": 6, "cluster.talos.version": "1.15.0"}
+    guest = rack.power_on("lab-work-6", newer)
+    talos, node = rack.plan("lab-work-6", newer)
+    assert [finding for finding in talos.findings() if finding.blocking] == []
+    talos.join(node, talos.plan.nodes[0])
+    talos, node = rack.plan("lab-work-6", newer | {"cluster.talos.version": "1.15.1", "cluster.ntp": "192.0.2.1"})
+    talos.upgrade(node)
+    talos.update(node)
+    assert (talos.pending(node), guest.disk.load("system")["version"]) == (Pending(), "1.15.1")
+    guest.power_cut()
+
+
+@pytest.mark.slow
 def test_going_back_within_a_minor_is_an_upgrade_like_any_other(rack, worker):
     talos, node = rack.plan(WORKER, {"cluster.talos.version": "1.12.5", "cluster.kubernetesVersion": "1.34.1"})
     assert talos.pending(node).disruptive == ("Talos 1.12.6 -> 1.12.5", "Kubernetes 1.34.3 -> 1.34.1")

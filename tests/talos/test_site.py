@@ -54,6 +54,7 @@ def test_passwords_are_shown_only_on_request():
     assert talos.show(talos.plan.node(WORKER), secrets=True).count("hunter2") == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("given", "reboots"), [(NTP, False), (PROXY, True), (CAS, True), (LOGINS, True)])
 def test_the_preview_and_the_node_agree_on_a_reboot_both_ways(given, reboots):
     plans, configs = (plan(), plan(given)), (config_of(WORKER, {}), config_of(WORKER, given))
