@@ -32,18 +32,25 @@ class ClusterContext:
         return backend_for(self.plan)(self.plan, identity.cluster_id, identity.identity, self.credentials, opts)
 
     @property
-    def taken_out(self) -> list[Node]:
-        """The members whose machines are replaced once they have left."""
-        return [node for node in self.plan.nodes if node.name in self.intent.taken_out]
+    def waves(self) -> list[list[Node]]:
+        """The nodes whose machines are replaced in turn."""
+        nodes = {node.name: node for node in self.plan.nodes}
+        return [[nodes[name] for name in wave] for wave in self.intent.run.waves]
 
     @property
     def pools(self) -> dict[str, list[Node]]:
         """All other nodes."""
         pools: dict[str, list[Node]] = {node.pool: [] for node in self.plan.nodes}
+        waiting = {name for wave in self.intent.run.waves for name in wave}
         for node in self.plan.nodes:
-            if node.name not in self.intent.taken_out:
+            if node.name not in waiting:
                 pools[node.pool].append(node)
         return pools
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether the run is the stored one, which has finished."""
+        return self.intent.run is self.history.intent
 
     @property
     def members(self) -> set[str]:

@@ -58,6 +58,7 @@ def _from_the_store(urn: str) -> History:
             outputs, _ = rpc.deserialize_properties_unwrap_secrets(found["outputs"])
             children.append({"urn": child, "type": found["type"], "inputs": outputs, "outputs": outputs})
     # It gives no parents either, so names tell our steps from another cluster's, and marks our machines.
+    # A wave's steps match no name, and need not: they only order a new run.
     steps = [each for each in children if each["urn"] == f"{kind}${each['type']}::{name}-{verb_of(each)}"]
     found = read_history(steps and steps + [each for each in children if not verb_of(each)])
     owner = found.job and found.job.identity.cluster_id

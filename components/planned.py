@@ -31,14 +31,15 @@ class Planned(Remembering):
         plan = parse(config, pulumi.get_stack())  # before the first resource, this one included
         self._register(kind, name, ResourceOptions.merge(opts, ResourceOptions(depends_on=list(settings.sources))))
         history, last = self.history, self.history.intent
-        if standing := history.standing:
+        restoring = last if last and last.restoring and not history.finished else None
+        # A restore has no machines at first, and its Plan holds the hosts, ids and cards that the backup knew.
+        if standing := restoring.plan if restoring else history.standing:
             plan = parse(config, pulumi.get_stack(), standing)
         if settings.bare_identity and last and history.machines and not last.supplied_identity:
             pulumi.warn("identity: is not used, because the machines were made without it; remove it", self)
             settings = settings.without_identity()
         supplied = read_supplied(settings.config.get("kubewright:identity"))
         # `kubewright restore` cannot check settings that only the program has.
-        restoring = last if last and last.restoring and not history.finished else None
         if restoring and (problems := misfits(restoring, plan, supplied.digest) + other_minor(restoring, plan)):
             raise ConfigError(f"the config does not fit the backup: {problem}" for problem in problems)
         move_in(Neighbour(name, plan, bool(history.completed and history.completed.plan.name == plan.name)))

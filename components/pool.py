@@ -18,6 +18,7 @@ from kubewright.components.planned import Planned
 from kubewright.components.settings import STAND_INS, Settings, read_settings
 from kubewright.components.steps import Steps
 from kubewright.components.threads import in_thread
+from kubewright.components.waves import in_waves
 from kubewright.model.errors import ConfigError
 from kubewright.model.history import POOL
 from kubewright.model.identity import Identity, public_line
@@ -179,10 +180,13 @@ class VmPool(Planned):
         self._job, self._members = steps.job({}), ()
         prepare = steps.step("prepare", self._job, [steps.intent()])
         self._backend = context.backend(ResourceOptions(parent=self, depends_on=[prepare]))
-        for node in context.plan.nodes:
-            self.add(node, prepare)
-        job = steps.job(self.incarnations)
-        self._publish(context, steps.step("healthy", job, [steps.step("rollout", job, [prepare])]))
+        for nodes in context.pools.values():
+            for node in nodes:
+                self.add(node, prepare)
+        made = dict(self.incarnations)
+        _, rebuilt = in_waves(context, steps, [prepare], made, lambda node, after: (self.add(node, after), ()))
+        job = steps.job({node.name: self.incarnations[node.name] for node in context.plan.nodes})
+        self._publish(context, steps.step("healthy", job, [steps.step("rollout", job, rebuilt)]))
 
     def add(self, node: Node, after: Resource) -> Output[str]:
         """Declare one more machine, and return its incarnation."""

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 from pulumi import Output, Resource, ResourceOptions
@@ -12,7 +13,7 @@ from kubewright.components.machine_config.base import MachineConfig
 from kubewright.model.config.stack import SECRET_KEYS
 from kubewright.model.history import INTENT_COMMAND, STEP_COMMAND
 from kubewright.model.plan import Node, Plan
-from kubewright.model.run import Watch
+from kubewright.model.run import Watch, packed
 
 
 class Steps:
@@ -21,10 +22,11 @@ class Steps:
     def __init__(self, context: ClusterContext, config: MachineConfig | None, parent: Resource):
         self._name, self._run, self._identity = context.name, context.intent.text, context.identity.identity
         self._credentials = context.credentials
-        self._secret = any(key not in SECRET_KEYS for key in context.secret_keys)
+        self._secret = bool(context.plan.site.secrets) or any(key not in SECRET_KEYS for key in context.secret_keys)
         self._configs = config.templates if config else ()
         self._parent = parent
         self._rollout: list[Resource] = []
+        self._settled = context.is_settled
 
     def job(self, incarnations: Mapping[str, Output[str]]) -> Output[str]:
         incarnations = dict(incarnations)  # `text` runs later, when the caller may have added to its own
@@ -54,14 +56,30 @@ class Steps:
             self._rollout = [step]
         return step
 
-    def _command(self, verb: str, command: str, stdin: Output[str], after: Sequence[Resource]) -> local.Command:
+    @cached_property
+    def _packed(self) -> Output[str]:
+        return self.job({}).apply(packed)
+
+    def of_wave(
+        self, verb: str, number: int | None, after: Sequence[Resource], machines: Sequence[Output[str]] = ()
+    ) -> local.Command:
+        """It never runs again once its run has finished, and another zlib's bytes are then no change."""
+        verb += f" {number}" if number else ""
+        stdin = Output.all(self._packed, *machines).apply(lambda values: str(values[0]))
+        return self._command(verb, STEP_COMMAND + verb, stdin, after, ["stdin"] if self._settled else None)
+
+    def _command(
+        self, verb: str, command: str, stdin: Output[str], after: Sequence[Resource], ignored: list[str] | None = None
+    ) -> local.Command:
         return local.Command(
-            f"{self._name}-{verb}",
+            f"{self._name}-{verb.replace(' ', '-')}",
             create=command,
             stdin=stdin,
             add_previous_output_in_env=False,
             # `pulumi up --replace` of the rollout corrects drift, and that takes the steps after it too.
-            opts=ResourceOptions(parent=self._parent, depends_on=list(after), replace_with=self._rollout or None),
+            opts=ResourceOptions(
+                parent=self._parent, depends_on=list(after), replace_with=self._rollout or None, ignore_changes=ignored
+            ),
         )
 
     def guard(self, plan: Plan, node: Node, incarnation: Output[str], after: Resource) -> Resource:

@@ -7,6 +7,7 @@ matter is reported as the most that it may do.
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from kubewright.model import waves
 from kubewright.model.changes import Change, changes
 from kubewright.model.charts import BUILT_IN
 from kubewright.model.config.stack import read_config
@@ -43,11 +44,7 @@ def compare_files(
             found.append(stronger.model_copy(update=both))
         else:
             found.append(change)
-    # `up` rebuilds first, then turns to the CNI, and to the other add-ons last.
-    ordered = sorted(
-        [*found, *doubts.values()],
-        key=lambda each: 0 if each.node and each.action == "rebuild" else 1 if each.addon == "cilium" else 2,
-    )
+    ordered = waves.in_order([*found, *doubts.values()], old, new)
     return Consequences(ordered, certain.unreached), refusals(_at(old, nearest), new)
 
 

@@ -15,6 +15,7 @@ class Change(Frozen):
     action: Action
     reason: str
     data_loss: bool = False  # a data disk is deleted, or what a release keeps
+    wave: int | None = None  # of a node: its turn, from 1. Nodes with the same number go together
     certain: bool = True  # False: the most that may happen, where only the stack's state could tell
 
     @property

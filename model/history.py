@@ -19,6 +19,8 @@ Resource = dict[str, Any]  # as `pulumi stack export --show-secrets` lists it
 CLUSTER, POOL = "kubewright:index:Cluster", "kubewright:index:VmPool"
 STEP_COMMAND = "exec kubewright step "
 INTENT_COMMAND = "cat >/dev/null"
+# The output of the steps that precede a wave. The numbers tell the latest: the run's serial, and the step's place.
+TURN = "run {}.{}: first in line: {}"
 _SIGNATURE = "4dabf18193072939515e22adb298388d"  # Pulumi's key for a value that is not plain data
 
 
@@ -26,6 +28,7 @@ _SIGNATURE = "4dabf18193072939515e22adb298388d"  # Pulumi's key for a value that
 class StoredMachine:
     mark: Mark
     running: bool
+    host: str | None = None  # as of its creation or the last refresh, where the provider follows a migration
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,7 @@ class History:
     established: bool = False
     machines: Mapping[str, StoredMachine] = field(default_factory=dict)
     verbs: frozenset[str] = frozenset()  # the steps that the state holds
+    in_line: tuple[str, ...] = ()  # nodes that an unfinished run found or may have left out of service
 
     @property
     def finished(self) -> bool:
@@ -85,6 +89,7 @@ def read_history(resources: Iterable[Mapping[str, Any]]) -> History:
     """`resources` are those of one cluster."""
     steps: dict[str, str] = {}
     machines: dict[str, StoredMachine] = {}
+    turns: list[tuple[int, int, str]] = []
     for resource in resources:
         # These two flags mean a machine that is gone or going, while its successor may not be there yet.
         if resource.get("delete") or resource.get("pendingReplacement"):
@@ -93,10 +98,12 @@ def read_history(resources: Iterable[Mapping[str, Any]]) -> History:
         name = resource["urn"].rpartition("::")[2]
         if verb := verb_of(resource):
             steps[verb] = plain(inputs["stdin"])
+            said = re.findall(TURN.format(r"(\d+)", r"(\d+)", "(.*)"), plain(outputs.get("stdout")) or "")
+            turns += [(int(serial), int(place), names) for serial, place, names in said]
         elif (running := outputs.get("running", outputs.get("started"))) is not None:
             mark = Mark.find(json.dumps(inputs))
             if mark and mark.node == name:
-                machines[name] = StoredMachine(mark, bool(plain(running)))
+                machines[name] = StoredMachine(mark, bool(plain(running)), plain(outputs.get("nodeName")))
     if "intent" not in steps:
         if machines or steps:
             raise KubewrightError("the stack's state has machines but no recorded Plan; see docs/recovery.md")
@@ -117,6 +124,7 @@ def read_history(resources: Iterable[Mapping[str, Any]]) -> History:
         established=intent.established or "bootstrap" in steps or "healthy" in steps,
         machines=machines,
         verbs=frozenset(steps),
+        in_line=tuple(max(turns)[2].split()) if turns else (),
     )
 
 

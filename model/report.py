@@ -40,12 +40,21 @@ def _loss(change: "Change") -> str:
     return "" if not change.data_loss else "DATA LOSS: " if change.certain else "POSSIBLE DATA LOSS: "
 
 
+def _has_waves(changes: Sequence["Change"]) -> bool:
+    """Whether they are worth a column. Without a rebuild, the order of the lines says enough."""
+    return any(each.node and each.action == "rebuild" for each in changes) and any((it.wave or 0) > 1 for it in changes)
+
+
 def describe(changes: Sequence["Change"]) -> str:
     if not changes:
         return "\n".join([NOTHING, *_unreached(changes)])
     width = max(len(change.subject) for change in changes)
+    numbered = _has_waves(changes)
+    waves = [f"wave {change.wave}  " if change.wave and numbered else "" for change in changes]
+    indent = max(map(len, waves))
     lines = [
-        f"  {change.action:<7}  {change.subject:<{width}}  {_loss(change)}{_line(change.reason)}" for change in changes
+        f"  {wave:<{indent}}{change.action:<7}  {change.subject:<{width}}  {_loss(change)}{_line(change.reason)}"
+        for wave, change in zip(waves, changes, strict=True)
     ]
     return "\n".join([f"Changes, in order ({_summary(changes)}):", *lines, *_unreached(changes)])
 
@@ -69,8 +78,10 @@ def markdown(changes: Sequence["Change"], refusals: Sequence[str] = ()) -> str:
         lost = " **Data disks are deleted.**" if disks else " **Data may be lost.**" if losses else ""
         lines += [f"Changes, in order: {_summary(changes)}.{lost}", ""]
         lines += ["| Action | Node or add-on | Why | Data loss |", "|---|---|---|---|"]
+    numbered = _has_waves(changes)
     for change in changes:
         action, loss = (change.action, "**yes**") if change.certain else (f"may {change.action}", "**possible**")
+        action += f" (wave {change.wave})" if change.wave and numbered else ""
         cells = (action, _code(change.subject), _code(change.reason), loss if change.data_loss else "no")
         lines.append("| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |")
     room = _MAX_COMMENT

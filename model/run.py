@@ -1,5 +1,7 @@
 """What one `pulumi up` sets out to do, and what each of its steps is handed."""
 
+import base64
+import zlib
 from collections.abc import Callable, Mapping
 from datetime import date
 from typing import Any, Literal
@@ -20,11 +22,17 @@ class Run(Frozen):
     established: bool = False  # etcd was started in an earlier run, so a new one must never be
     departing: tuple[Node, ...] = ()  # machines that the Plan lacks, as they were
     rebuilding: tuple[Node, ...] = ()  # machines that will be replaced, as they were
+    waves: tuple[tuple[str, ...], ...] = ()  # those of them that have a machine to lose, in turn
+    in_line: tuple[str, ...] = ()  # the nodes that were, or may have been, out of service when the run began
     creating: tuple[str, ...] = ()  # planned nodes that have no machine yet, or no longer
     stopped: tuple[str, ...] = ()  # machines that a refresh found powered off
     disrupting: tuple[str, ...] = ()  # members that will be restarted, upgraded or migrated
     dropped_tags: tuple[str, ...] = ()  # what runs of 0.1.0 have in place of `dropped`
     dropped: dict[str, tuple[str, ...]] = {}  # by node: what the stack file took back, and its VM may still have
+    moved: dict[str, str] = {}  # by node: the host where a refresh found it, which the Plan does not name
+    left: dict[str, str] = {}  # by node: the host that the state still names after a migration
+    images: dict[str, str] = {}  # by birth: what a machine was made from, where the Plan names another image
+    new_endpoint: bool = False  # clients and nodes are to reach the API by another name
     renew_before: date  # certificates on the nodes that expire before this day are renewed
     supplied_identity: str | None = None  # a digest of the certificates in `kubewright:identity`
     restoring: bool = False  # part of a restore, so etcd must start from a snapshot and never empty
@@ -32,7 +40,7 @@ class Run(Frozen):
 
     def settled(self, plan: Plan) -> "Run":
         """With that Plan, and no machine coming or going: for commands that only look."""
-        return self.model_copy(update={"plan": plan, "departing": (), "rebuilding": (), "creating": ()})
+        return self.model_copy(update={"plan": plan, "departing": (), "rebuilding": (), "waves": (), "creating": ()})
 
 
 class Credentials(Frozen):
@@ -70,6 +78,15 @@ class Job(Frozen):
         if template and self._configured.node(node.name) == node and aside == self.plan:
             return template.of(node)
         return derive(self.plan, node)
+
+
+def packed(job: str) -> str:
+    """A job for the steps of a wave. The state holds two for each wave, and a Plan's nodes are much alike."""
+    return base64.b64encode(zlib.compress(job.encode(), 9)).decode()
+
+
+def unpacked(text: str) -> str:
+    return zlib.decompress(base64.b64decode(text)).decode()
 
 
 class Watch(Frozen):

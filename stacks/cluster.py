@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from pulumi import Resource, ResourceOptions
+from pulumi import Output, Resource, ResourceOptions
 
 from kubewright.components.inputs import without_traceback
 from kubewright.components.machine_config import machine_config_for
@@ -11,13 +11,15 @@ from kubewright.components.planned import Planned
 from kubewright.components.pool import VmPool
 from kubewright.components.settings import read_settings
 from kubewright.components.steps import Steps
+from kubewright.components.waves import in_waves
 from kubewright.model.history import CLUSTER
+from kubewright.model.plan import Node
 from kubewright.model.report import node_summary
 from kubewright.stacks.addons import addons_for
 
 
 class Cluster(Planned):
-    """identity -> intent -> prepare -> machines -> bootstrap -> CNI -> rollout -> join -> retire -> add-ons -> healthy
+    """intent -> prepare -> machines -> bootstrap -> CNI -> waves -> rollout -> join -> retire -> add-ons -> healthy
 
     `config` holds a stack file's sections, and `secret_keys` names those with a secret that is not a secret Output.
     Bad config and refused changes raise KubewrightError. Resources that need the cluster up depend on this component,
@@ -46,22 +48,28 @@ class Cluster(Planned):
             for pool, nodes in context.pools.items()
         }
         machines = {node: it for pool in pools.values() for node, it in pool.incarnations.items()}
-        guards: dict[str, Resource] = {}
-        if context.taken_out:
-            # The step may join a node that was made again, and the guard of its old machine would then refuse to go.
-            guards = {n.name: steps.guard(plan, n, machines[n.name], prepare) for n in plan.nodes if n.name in machines}
-            take_out = steps.step("take-out", steps.job(machines), [prepare, *guards.values()])
-            machines |= {node.name: pools[node.pool].add(node, take_out) for node in context.taken_out}
+        clustered = plan.distribution_spec.clustered
 
-        job = steps.job({node.name: machines[node.name] for node in plan.nodes})
-        if not plan.distribution_spec.clustered:
-            steps.step("healthy", job, [steps.step("rollout", job, [prepare])])
+        def replace(node: Node, take_out: Resource) -> tuple[Output[str], list[Resource]]:
+            machine = pools[node.pool].add(node, take_out)
+            return machine, [steps.guard(plan, node, machine, take_out)] if clustered else []
+
+        ready: list[Resource] = [prepare]
+        if clustered:
+            first = [node for node in plan.nodes if node.name in machines]
+            bootstrap = steps.step("bootstrap", steps.job({node.name: machines[node.name] for node in first}), ready)
+            # Before any step that joins: the guard of a machine that was made again refuses to go for a member.
+            ready = [bootstrap, *(steps.guard(plan, node, machines[node.name], bootstrap) for node in first)]
+            ready += addons.network(depends_on=[bootstrap]) if addons else []
+        if context.is_settled and "take-out" in context.history.verbs:
+            steps.of_wave("take-out", None, [prepare])  # a run from before waves has it, and its removal would show
+        rebuilt, ready = in_waves(context, steps, ready, machines, replace)
+
+        job = steps.job({node.name: rebuilt[node.name] for node in plan.nodes})
+        rollout = steps.step("rollout", job, ready)
+        if not clustered:
+            steps.step("healthy", job, [rollout])
         else:
-            bootstrap = steps.step("bootstrap", job, [prepare])
-            for node in plan.nodes:
-                guards[node.name] = guards.get(node.name) or steps.guard(plan, node, machines[node.name], bootstrap)
-            cni = addons.network(depends_on=[bootstrap]) if addons else []
-            rollout = steps.step("rollout", job, [bootstrap, *cni, *guards.values()])
             retire = steps.step("retire", job, [steps.step("join", job, [rollout])])
             steps.step("healthy", job, [retire, *(addons.rest(depends_on=[retire]) if addons else [])])
 

@@ -7,24 +7,32 @@ import click
 from pydantic import ValidationError
 
 from kubewright.model.errors import KubewrightError
-from kubewright.model.run import Job, Watch
+from kubewright.model.run import Job, Watch, unpacked
 
-_VERBS = ["prepare", "take-out", "bootstrap", "rollout", "join", "retire", "healthy", "guard"]
+_VERBS = ["prepare", "bootstrap", "take-out", "rejoin", "rollout", "join", "retire", "healthy", "guard"]
 
 
 @click.command("step", hidden=True)
 @click.argument("verb", type=click.Choice(_VERBS))
-def command(verb: str) -> None:
+@click.argument("wave", type=int, required=False)
+def command(verb: str, wave: int | None) -> None:
     """Run one step of `pulumi up`, which passes its input on standard input."""
     from kubewright.operations.steps.live import Live
 
     text = sys.stdin.read()
+    if verb == "take-out" and not wave:
+        return  # of a finished run from before there were waves
     try:
-        given = Watch.model_validate_json(text) if verb == "guard" else Live(Job.model_validate_json(text))
+        given = (
+            Watch.model_validate_json(text)
+            if verb == "guard"
+            else Live(Job.model_validate_json(unpacked(text) if wave else text))
+        )
     except ValidationError:
         raise KubewrightError(
             "the `kubewright` on PATH cannot read this step's input; it must be the version that the Pulumi "
             "program imports, so activate the project's virtual environment"
         ) from None
     name = verb.replace("-", "_")
-    resolve_name(f"kubewright.operations.steps.{name}:{name}")(given)
+    if said := resolve_name(f"kubewright.operations.steps.{name}:{name}")(given, *([wave] if wave else [])):
+        click.echo(said)  # the state keeps it for the next run

@@ -4,6 +4,7 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from kubewright.model.endpoint import for_runs
 from kubewright.model.errors import KubewrightError
 from kubewright.model.plan import Node
 from kubewright.operations.distributions.base import Presence
@@ -14,6 +15,8 @@ from kubewright.operations.steps.snapshots import RESTORE_VARIABLE
 
 
 def bootstrap(live: Live) -> None:
+    if live.run.waves:
+        live.keep_records(live.hypervisor.inventory())
     if not live.run.established:
         # All of them, because any one might hold etcd from a run that was killed before Pulumi recorded it.
         planned = live.plan.control_planes
@@ -25,7 +28,7 @@ def bootstrap(live: Live) -> None:
     # Only under `kubewright restore`: a finished run's steps run again when, for one, the Proxmox token changes.
     if live.run.restoring and not live.run.established and RESTORE_VARIABLE in os.environ:
         _forget_old_nodes(live)
-    if live.plan.addons.releases() and (endpoint := live.plan.endpoint):
+    if live.plan.addons.releases() and (endpoint := for_runs(live.plan)):
         # The Kubernetes provider tries this address once, and then takes the cluster for dead.
         wait("cluster", f"the API at {endpoint}", lambda: live.kube.require_ready(endpoint), live.limits.timeout)
 

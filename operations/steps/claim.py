@@ -23,9 +23,11 @@ def _holds_data(live: Live, node: Node, machine: Machine) -> bool:
     if live.run.established:
         return live.kube.find(f"/api/v1/nodes/{node.name}") is not None
     # The state knows of no cluster, but with a supplied identity it may be the state that was lost.
-    if live.run.supplied_identity is None or machine.mark.birth != node.birth:
+    if live.run.supplied_identity is None:
         return False
-    return not machine.running or live.distribution.probe(node) is not Presence.BLANK
+    # Whatever its birth: one that was edited in place has another than a Plan without its past would give it.
+    as_born = node.model_copy(update={"birth": machine.mark.birth})
+    return not machine.running or live.distribution.probe(as_born) is not Presence.BLANK
 
 
 def claim(live: Live, node: Node) -> None:

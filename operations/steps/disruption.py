@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from kubewright.model.errors import KubewrightError
 from kubewright.model.plan import Node
+from kubewright.model.waves import batches as batches
 from kubewright.operations.distributions.base import Presence
 from kubewright.operations.reporting.progress import together
 from kubewright.operations.steps.drain import await_detached, drain, uncordon
@@ -14,24 +15,16 @@ from kubewright.operations.steps.membership import forget, hand_over_leadership,
 from kubewright.operations.steps.volumes import require_movable
 
 
-def batches(nodes: Sequence[Node], size: int) -> list[list[Node]]:
-    """Control planes one at a time, then workers by `size`."""
-    workers = [node for node in nodes if not node.is_control_plane]
-    singly = [[node] for node in nodes if node.is_control_plane]
-    return singly + [workers[start : start + size] for start in range(0, len(workers), size)]
-
-
 def require_spare_member(live: Live, node: Node) -> None:
     """With two members, etcd stops whenever either does. So a third that the Plan has joins first."""
     if not is_one_of_two(live, node):
         return
-    running = live.running_version()
-    others = [other for other in live.plan.control_planes if other.name != node.name]
-    join_nodes(live, [other for other in others if other.kubernetes_version == running])
+    off = live.powered_off()
+    join_nodes(live, [other for other in live.plan.control_planes if other.name not in (node.name, *off)])
     if is_one_of_two(live, node):
         raise KubewrightError(
             f"{node.name}: refusing to restart or remove it while etcd has two members, since that would leave one; "
-            f"add a third control plane first, with cluster.kubernetesVersion at {running}"
+            "add a third control plane first"
         )
 
 

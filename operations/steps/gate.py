@@ -4,13 +4,14 @@ import os
 from collections.abc import Collection, Sequence
 
 from kubewright.model.client_configs import kubeconfig
+from kubewright.model.endpoint import for_runs
 from kubewright.model.errors import KubewrightError, NodeError
 from kubewright.model.plan import Node
 from kubewright.operations.clients import scratch
 from kubewright.operations.clients.certificates import issue_client
 from kubewright.operations.clients.https import Json
 from kubewright.operations.clients.process import run
-from kubewright.operations.reporting.progress import NotYet, say, wait
+from kubewright.operations.reporting.progress import NotYet, say, together, wait
 from kubewright.operations.steps.live import Live, member_of
 from kubewright.operations.steps.workloads import cni_faults, require_cni_rolled
 
@@ -67,6 +68,21 @@ def require_healthy_others(
         raise _refusal(targets, error.problem) from None
 
 
+def require_working(live: Live, targets: Sequence[Node], others: Sequence[Node]) -> None:
+    """These members are Ready, and their services run. A rebuild that broke one must not reach the next."""
+
+    def working() -> None:
+        registered = live.kube.nodes()
+        reasons = together(lambda it: live.unready(registered.get(it.name)) or live.distribution.ailment(it), others)
+        if broken := [f"{node.name} is unwell ({why})" for node, why in zip(others, reasons, strict=True) if why]:
+            raise NotYet(broken[0])
+
+    try:
+        wait(targets[0].name, "the other nodes to work", working, live.limits.health_timeout, interval=1)
+    except NodeError as error:
+        raise _refusal(targets, error.problem) from None
+
+
 def await_cni_rolled(live: Live, targets: Sequence[Node]) -> None:
     """A new Cilium in the same `up` has its turn first, unless it is the targets that hold it up."""
 
@@ -98,6 +114,6 @@ def require_users_gate(live: Live, targets: Sequence[Node]) -> None:
             authority = live.job.identity.kubernetes
             client = issue_client(authority, "kubewright-gate", ["system:masters"])
             (file := folder / "kubeconfig").touch(0o600)
-            file.write_text(kubeconfig(live.plan, authority.certificate, *client))
+            file.write_text(kubeconfig(live.plan, authority.certificate, *client, server=for_runs(live.plan)))
             env["KUBECONFIG"] = str(file)
         wait(targets[0].name, "rollout.gate", passes, live.limits.health_timeout, interval=2)

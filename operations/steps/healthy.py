@@ -9,7 +9,7 @@ from kubewright.operations.steps.workloads import workloads
 
 
 def healthy(live: Live) -> None:
-    nodes, timeout = live.placed(live.plan.nodes), live.limits.timeout
+    nodes = live.placed(live.plan.nodes)
     off = live.powered_off()
     if down := [node.name for node in nodes if node.name in off]:
         raise KubewrightError(f"{', '.join(down)} is powered off or gone. {WAYS_FORWARD}.")
@@ -21,6 +21,13 @@ def healthy(live: Live) -> None:
     together(live.await_serving, live.plan.control_planes)
     together(live.await_services, nodes)
     together(lambda node: _require_current(live, node), [node for node in nodes if live.may_lag(node)])
+    await_addons(live)
+    say("cluster", f"healthy, with {len(nodes)} nodes")
+
+
+def await_addons(live: Live) -> None:
+    """And the API at its shared address."""
+    timeout = live.limits.timeout
     if vip := live.plan.network.vip:
         wait("cluster", f"the API at {vip}", lambda: live.kube.require_ready(vip), timeout)
 
@@ -28,9 +35,8 @@ def healthy(live: Live) -> None:
         if lagging := [lag for _, lag in workloads(live) if lag]:
             raise NotYet("; ".join(lagging[:5]))
 
-    if live.plan.network.cni != "none":  # otherwise nothing can run before the user has installed one
+    if live.expects_network:  # otherwise nothing can run before the user has installed one
         wait("cluster", "the add-ons", running, timeout)
-    say("cluster", f"healthy, with {len(nodes)} nodes")
 
 
 def _require_current(live: Live, node: Node) -> None:

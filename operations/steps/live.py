@@ -18,8 +18,9 @@ from kubewright.operations.reporting.progress import NotYet, hide, say, together
 
 
 def member_of(node: Node, members: list[Member]) -> Member | None:
-    """By address, because a member that never started has no name."""
-    return next((member for member in members if member.address in (node.address, node.address6)), None)
+    """By address, because a member that never started has no name. Failing that, one that a former machine left."""
+    here = [member for member in members if member.address in (node.address, node.address6)]
+    return next(iter(here or [member for member in members if member.name == node.name]), None)
 
 
 def in_zone(node: Node, machine: Machine | None) -> Node:
@@ -34,8 +35,11 @@ class Live:
         self.job, self.run, self.plan = job, job.run, job.plan
         self.limits = job.plan.rollout
         self.has_kubernetes = job.plan.has_kubernetes
+        self.expects_network = job.plan.network.cni != "none" or job.plan.addons.brings_network
         for token in (job.credentials.proxmox_token, job.credentials.csi_token):
             hide((token or "").rpartition("=")[2])
+        for secret in job.plan.site.secrets:
+            hide(secret)
 
     @property
     def control_planes(self) -> list[Node]:
@@ -43,14 +47,23 @@ class Live:
         known = [node for node in (*self.plan.nodes, *self.run.departing) if node.is_control_plane]
         return sorted(known, key=lambda node: node.name in self.run.creating)
 
-    def doomed(self, machines: Mapping[str, Machine]) -> list[Node]:
-        """The old records of the machines that have yet to be replaced. A step may run again after that."""
-        return [n for n in self.run.rebuilding if n.name in machines and machines[n.name].mark.birth == n.birth]
+    @property
+    def api_servers(self) -> list[str]:
+        former = [node for node in self.run.rebuilding if node.is_control_plane]  # for a claim between two waves
+        return [node.address for node in (*self.control_planes, *former)]
 
-    def keep_records(self, old: Sequence[Node]) -> None:
-        """From now on, see these nodes as they are, and not as their successors will be."""
-        records = {node.name: node for node in old}
-        self.plan = self.plan.model_copy(update={"nodes": tuple(records.get(n.name, n) for n in self.plan.nodes)})
+    def keep_records(self, machines: Mapping[str, Machine]) -> list[Node]:
+        """From now on, see the machines that have yet to be replaced as they are. Returns their old records.
+
+        The hypervisor and the distribution see the same, or they would look for members at addresses yet to come.
+        """
+        old = {n.name: n for n in self.run.rebuilding if n.name in machines and machines[n.name].mark.birth == n.birth}
+        if old:
+            self.plan = self.plan.model_copy(update={"nodes": tuple(old.get(n.name, n) for n in self.plan.nodes)})
+            self.job = self.job.model_copy(update={"run": self.run.model_copy(update={"plan": self.plan})})
+            for client in ("hypervisor", "distribution", "kube", "etcd"):
+                vars(self).pop(client, None)
+        return list(old.values())
 
     @cached_property
     def hypervisor(self) -> Hypervisor:
@@ -62,7 +75,7 @@ class Live:
 
     @cached_property
     def kube(self) -> Kube:
-        return Kube(self.job.identity.kubernetes, [node.address for node in self.control_planes])
+        return Kube(self.job.identity.kubernetes, self.api_servers)
 
     @cached_property
     def etcd(self) -> Etcd:
@@ -70,9 +83,6 @@ class Live:
 
     def etcd_members(self) -> list[Member]:
         return wait("etcd", "a quorum", self.etcd.members, self.limits.health_timeout)
-
-    def running_version(self) -> str:
-        return str(self.kube.get("/version")["gitVersion"]).removeprefix("v")
 
     def powered_off(self) -> set[str]:
         """The planned and departing nodes whose machine is off or gone."""
@@ -94,7 +104,7 @@ class Live:
         for condition in found.get("status", {}).get("conditions", []):
             if condition["type"] == "Ready":
                 reason = condition.get("message") or "not Ready"
-                waits_for_users_cni = self.plan.network.cni == "none" and "NetworkPluginNotReady" in reason
+                waits_for_users_cni = not self.expects_network and "NetworkPluginNotReady" in reason
                 return "" if condition["status"] == "True" or waits_for_users_cni else reason
         return "it has reported no status"
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from kubewright.model.errors import KubewrightError
+from kubewright.model.history import TURN
 from kubewright.model.plan import Node
 from kubewright.operations.clients.https import Refused
 from kubewright.operations.distributions.base import Presence
@@ -80,3 +81,24 @@ def working_and_dead(live: Live, nodes: Sequence[Node]) -> tuple[list[Node], lis
     # A dead node's etcd member may still run, and its vote may be needed to remove one that does not.
     ailing = live.etcd.ailments([member for node in dead if (member := member_of(node, members))])
     return working, sorted(dead, key=lambda node: member_of(node, members) not in ailing)
+
+
+def out_of_service(live: Live, nodes: Sequence[Node]) -> list[str]:
+    """Only those that an earlier run left in doubt are asked about their services."""
+    registered, off = live.kube.nodes(), live.powered_off()
+
+    def is_out(node: Node) -> bool:
+        if node.name in off or live.unready(registered.get(node.name)):
+            return True
+        return node.name in live.run.in_line and bool(live.distribution.ailment(node))
+
+    return [node.name for node in nodes if is_out(node)]
+
+
+def next_turn(live: Live, place: int, coming: Sequence[str]) -> str:
+    """What a step tells the next run, should this one stop: who is out of service, and whose turn it is.
+
+    Pulumi's order is fixed before any step runs, so only the next run can begin its waves with them.
+    """
+    down = out_of_service(live, live.plan.nodes) if live.has_kubernetes else []
+    return TURN.format(live.run.serial, place, " ".join(dict.fromkeys([*down, *coming])))

@@ -1,7 +1,9 @@
 """Before any machine is made or replaced: check, clear away dead members, and refuse while nothing has moved."""
 
+from kubewright.model.endpoint import for_runs
 from kubewright.model.errors import KubewrightError, NodeError
 from kubewright.model.plan import Node
+from kubewright.model.versions import minor
 from kubewright.operations.clients.etcd import NoQuorum
 from kubewright.operations.clients.https import Unavailable
 from kubewright.operations.distributions.base import Presence
@@ -11,16 +13,16 @@ from kubewright.operations.steps.claim import provide_image
 from kubewright.operations.steps.drain import is_disrupted
 from kubewright.operations.steps.gate import require_healthy_others
 from kubewright.operations.steps.live import Live, member_of
-from kubewright.operations.steps.membership import forget, is_one_of_two, working_and_dead
+from kubewright.operations.steps.membership import forget, is_one_of_two, next_turn, working_and_dead
 from kubewright.operations.steps.snapshots import keep_snapshot
 from kubewright.operations.steps.volumes import require_consent as _require_consent
 from kubewright.operations.steps.volumes import require_movable
 
 
-def prepare(live: Live) -> None:
+def prepare(live: Live) -> str:
     _preflight(live)
     machines = live.hypervisor.inventory()
-    rebuilding = live.doomed(machines)
+    rebuilding = live.keep_records(machines)
     doomed = {node.name for node in rebuilding}
     staying = [node for node in live.plan.nodes if node.name in machines and node.name not in doomed]
     started = [node for node in staying if node.name in live.run.stopped and not machines[node.name].running]
@@ -33,14 +35,26 @@ def prepare(live: Live) -> None:
     if live.has_kubernetes and live.run.established:
         _wake_control_plane(live, staying, [*rebuilding, *live.run.departing], machines)
         _resume(live, staying)
-        vanished = [node for node in live.plan.nodes if node.name not in machines]
-        if lost := [node.name for node in vanished if node.name not in live.run.creating]:
-            raise KubewrightError(f"{', '.join(lost)}: the machine is gone; run `pulumi up --refresh` to make it again")
+        vanished = _vanished(live, machines)
+        if live.run.new_endpoint:
+            _require_endpoint(live)
         _check_moves(live, restarting)
         _clear_the_dead(live, rebuilding, vanished)
     elif not live.has_kubernetes:
         _check_moves(live, restarting)
     _sweep(live, machines)
+    return next_turn(live, 0, live.run.waves[0] if live.run.waves else ()) if live.run.established else ""
+
+
+def _vanished(live: Live, machines: dict[str, Machine]) -> list[Node]:
+    """The planned nodes that have no machine, as the cluster last knew them."""
+    old = {node.name: node for node in live.run.rebuilding}
+    gone = [old.get(node.name, node) for node in live.plan.nodes if node.name not in machines]
+    # The inventory leaves out what is on a lost host, and a person may have moved any of them there.
+    expected = {*live.run.creating, *(old if live.plan.lost_hosts else ())}
+    if missed := [node.name for node in gone if node.name not in expected]:
+        raise KubewrightError(f"{', '.join(missed)}: the machine is gone; run `pulumi up --refresh` to make it again")
+    return gone
 
 
 def _preflight(live: Live) -> None:
@@ -55,7 +69,7 @@ def _preflight(live: Live) -> None:
 
 def _check_successor(live: Live, old: Node) -> None:
     """Now, or a taken id, a dead URL or an unfit image would show only after the old machine is gone."""
-    node = live.plan.node(old.name)
+    node = live.run.plan.node(old.name)
     assert node
     live.hypervisor.occupant(node)
     provide_image(live, node)
@@ -130,7 +144,7 @@ def _resume(live: Live, staying: list[Node]) -> None:
 
 
 def _clear_the_dead(live: Live, rebuilding: list[Node], vanished: list[Node]) -> None:
-    registered, members, off = live.kube.nodes(), live.etcd_members(), live.powered_off()
+    registered, off = live.kube.nodes(), live.powered_off()
     leaving = [*rebuilding, *live.run.departing]
     _require_consent(live, leaving)
     working, dead = working_and_dead(live, [*leaving, *vanished])
@@ -142,7 +156,7 @@ def _clear_the_dead(live: Live, rebuilding: list[Node], vanished: list[Node]) ->
         if group := [node for node in disrupted if node.is_control_plane is role and node.name not in off]:
             first = min(group, key=lambda node: not live.unready(registered.get(node.name)))
             require_healthy_others(live, [first], excused, cni=False)  # this run may be about to mend Cilium
-    _require_three_for_upgrade(live, [n for n in (*dead, *rebuilding) if member_of(n, members)], len(members))
+    _require_no_downgrade(live, rebuilding)
 
     if any(node.is_control_plane for node in (*dead, *disrupted)):
         keep_snapshot(live)
@@ -152,16 +166,28 @@ def _clear_the_dead(live: Live, rebuilding: list[Node], vanished: list[Node]) ->
             forget(live, node)
 
 
-def _require_three_for_upgrade(live: Live, going: list[Node], members: int) -> None:
-    """Of two members, neither may restart; and a third can join first only at the version that they run."""
-    if not going or members - len(going) != 2:
-        return
-    running = live.running_version()
-    if any(node.kubernetes_version != running for node in live.plan.control_planes):
+def _require_no_downgrade(live: Live, rebuilding: list[Node]) -> None:
+    """The Plan cannot tell how far an unfinished upgrade by waves came."""
+    registered, wanted = live.kube.nodes(), live.plan.kubernetes_version or ""
+    for node in rebuilding:
+        version = node.kubernetes_version or ""
+        if node.is_control_plane and minor(version) > minor(wanted) and not live.unready(registered.get(node.name)):
+            raise KubewrightError(
+                f"cluster.kubernetesVersion: {wanted} would downgrade {node.name}, which already serves {version}; "
+                f"keep {version} or a later version"
+            )
+
+
+def _require_endpoint(live: Live) -> None:
+    """Before the kubeconfig, the provider and the nodes are pointed at it."""
+    endpoint = for_runs(live.plan) or ""
+    try:
+        wait("cluster", f"the API at {endpoint}", lambda: live.kube.require_ready(endpoint), live.limits.health_timeout)
+    except NodeError as error:
         raise KubewrightError(
-            f"cluster.kubernetesVersion: cannot change while {going[0].name} is replaced, as etcd has two members "
-            f"meanwhile; keep {running} for this `pulumi up`, and upgrade in the next"
-        )
+            f"cluster.endpoint: {endpoint} does not serve this cluster's API ({error.problem}); "
+            "point that name at the control planes, or put the old endpoint back"
+        ) from None
 
 
 def _sweep(live: Live, machines: dict[str, Machine]) -> None:

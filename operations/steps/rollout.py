@@ -4,17 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kubewright.model.plan import Node
-from kubewright.operations.clients.https import Json
 from kubewright.operations.distributions.base import Presence
 from kubewright.operations.reporting.findings import Pending
 from kubewright.operations.reporting.progress import NotYet, say, together, wait
+from kubewright.operations.steps import service
 from kubewright.operations.steps.disruption import batches, vacate
 from kubewright.operations.steps.drain import await_detached, is_disrupted, note, uncordon
 from kubewright.operations.steps.gate import require_healthy_others
 from kubewright.operations.steps.labels import sync_labels
 from kubewright.operations.steps.live import Live, member_of
 from kubewright.operations.steps.service import await_well, return_to_service
-from kubewright.operations.steps.workloads import cni_faults
 
 
 @dataclass(frozen=True)
@@ -62,7 +61,7 @@ def roll(live: Live, some: Sequence[Node]) -> None:
         # it, this stops that change from reaching the next node.
         if node not in due:
             return_to_service(live, node)
-    unwell = _unwell(live, due, registered)
+    unwell = service.unwell(live, due)
     # A node that is half done or unwell comes first: this may be its cure, and until then the gate stops all others.
     due.sort(key=lambda node: (node.name not in half_done, node.name not in unwell))
     urgent = [node for node in due if node.is_control_plane and node.name in half_done | unwell]
@@ -97,14 +96,6 @@ def _members(live: Live, nodes: list[Node]) -> list[Node]:
 
     presences = together(lambda n: wait(n.name, "the machine", lambda: presence(n), live.limits.timeout), nodes)
     return [node for node, found in zip(nodes, presences, strict=True) if found is Presence.MEMBER]
-
-
-def _unwell(live: Live, nodes: list[Node], registered: dict[str, Json]) -> set[str]:
-    if not nodes:
-        return set()
-    reasons = together(lambda node: live.unready(registered[node.name]) or live.distribution.ailment(node), nodes)
-    names = [node.name for node in nodes]
-    return {name for name, reason in zip(names, reasons, strict=True) if reason} | cni_faults(live, names).keys()
 
 
 def _update(live: Live, node: Node, work: _Work) -> None:

@@ -1,11 +1,34 @@
 """A node's way back into service: it is seen to work, and only then uncordoned."""
 
+from collections.abc import Sequence
+
 from kubewright.model.plan import Node
-from kubewright.operations.reporting.progress import NotYet, say, wait
+from kubewright.operations.reporting.progress import NotYet, say, together, wait
 from kubewright.operations.steps.drain import uncordon
 from kubewright.operations.steps.labels import sync_labels
 from kubewright.operations.steps.live import Live
 from kubewright.operations.steps.workloads import cni_faults, has_agents
+
+
+def unwell(live: Live, nodes: Sequence[Node]) -> set[str]:
+    """Those of the members that are not Ready, or whose services or pod network are down."""
+    if not nodes:
+        return set()
+    registered, names = live.kube.nodes(), [node.name for node in nodes]
+    reasons = together(lambda node: live.unready(registered.get(node.name)) or live.distribution.ailment(node), nodes)
+    return {name for name, reason in zip(names, reasons, strict=True) if reason} | cni_faults(live, names).keys()
+
+
+def await_working(live: Live, node: Node) -> None:
+    """Of a machine that has just been made or has joined, so that nothing said of it is from before."""
+    if not live.has_kubernetes:
+        live.reach(node)
+        live.distribution.update(node)
+        return
+    live.await_services(node)
+    live.await_ready(node)
+    if has_agents(live):
+        _await_cni(live, node)
 
 
 def return_to_service(live: Live, node: Node) -> None:

@@ -8,7 +8,9 @@ import ssl
 import subprocess
 import threading
 import time
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from itertools import pairwise
 from pathlib import Path
 
 import urllib3
@@ -114,19 +116,26 @@ class Writer:
         pair.write_bytes(b"".join(base64.b64decode(user[f"client-{part}-data"]) for part in ("certificate", "key")))
         context = ssl.create_default_context(cadata=base64.b64decode(cluster["certificate-authority-data"]).decode())
         context.load_cert_chain(pair)
-        self._http = urllib3.PoolManager(ssl_context=context, retries=False, timeout=1)
+        self._http = urllib3.PoolManager(ssl_context=context, retries=False, timeout=5)
         self._url = cluster["server"] + "/api/v1/namespaces/default/configmaps"
         self.acknowledged = {}  # name: when
         self.stop = threading.Event()
 
     def run(self):
-        while not self.stop.wait(0.25):
-            name = f"write-{time.time_ns()}"
-            try:
-                if self._http.request("POST", self._url, json={"metadata": {"name": name}}).status == 201:
-                    self.acknowledged[name] = time.monotonic()
-            except urllib3.exceptions.HTTPError:
-                pass  # not acknowledged, so nothing was promised
+        """A write that hangs does not hold up the next, as with a cluster's many clients."""
+        with ThreadPoolExecutor(32) as pool:
+            while not self.stop.wait(0.25):
+                pool.submit(self._write, f"write-{time.time_ns()}")
+
+    def _write(self, name):
+        with suppress(urllib3.exceptions.HTTPError):  # not acknowledged, so nothing was promised
+            if self._http.request("POST", self._url, json={"metadata": {"name": name}}).status == 201:
+                self.acknowledged[name] = time.monotonic()
+
+    def longest_gap(self):
+        """In seconds, between one acknowledgement and the next."""
+        self.await_write()
+        return max(later - earlier for earlier, later in pairwise(sorted(self.acknowledged.copy().values())))
 
     def await_write(self):
         before = len(self.acknowledged)
@@ -151,6 +160,11 @@ def writing(project):
     finally:
         writer.stop.set()
         thread.join()
+
+
+def events(output, verbs):
+    """The steps' progress lines as they came. Pulumi repeats some."""
+    return list(dict.fromkeys(re.findall(rf"(dev-\w+-\d): ({verbs})", output)))
 
 
 def kill_at(project, pattern, *flags):

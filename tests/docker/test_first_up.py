@@ -146,6 +146,22 @@ def test_raising_a_count_adds_nodes_and_touches_no_other(project):
     assert cluster.nodes(project)["dev-work-1"]["metadata"]["labels"]["example.org/fast"] == "true"
 
 
+def test_one_up_rebuilds_every_node_with_no_write_lost_and_no_gap_in_the_api(project):
+    before = containers()
+    order = [*(f"dev-control-{n}" for n in (1, 2, 3)), "dev-work-1", "dev-work-2"]
+    project.set("pools.control.generation", 2)
+    project.set("pools.work.generation", 2)
+    with cluster.writing(project) as writer:
+        output = project.up("--skip-preview").stdout
+        gap = writer.longest_gap()
+    assert re.findall(r"wave (\d) +rebuild +(\S+)", output)[:5] == list(zip("12345", order, strict=True))
+    turn = ("draining", "Node deleted", "joined", "rebuilt")
+    assert cluster.events(output, "|".join(turn)) == [(name, event) for name in order for event in turn]
+    assert not {made for made, _ in before.values()} & {made for made, _ in containers().values()}
+    assert_converged(project, control=[1, 2, 3], work=[1, 2])
+    assert gap <= 2
+
+
 def test_replace_cannot_delete_a_live_member(project):
     before = containers()
     done = project.up("--skip-preview", "--replace", "**Container::dev-work-1", check=False)
@@ -182,13 +198,14 @@ def test_with_one_control_plane_down_no_other_is_disrupted(project):
     assert not any(node["spec"].get("unschedulable") for node in cluster.nodes(project).values())
 
 
-def test_refresh_starts_a_stopped_machine_and_a_worker_is_rebuilt_in_the_same_run(project):
+def test_refresh_starts_a_stopped_machine_and_a_worker_leaves_in_the_same_run(project):
     before = containers()
     project.unset("pools.control.memory")
-    project.set(("pools", "work", "nodes", "dev-work-2"), {"generation": 2})
+    project.set("pools.work.count", 1)
     project.up("--skip-preview", "--refresh")
-    assert [name for name, (made, _) in containers().items() if made != before[name][0]] == ["dev-work-2"]
-    assert_converged(project, control=[1, 2, 3], work=[1, 2])
+    assert [name for name, (made, _) in containers().items() if made != before[name][0]] == []
+    assert_converged(project, control=[1, 2, 3], work=[1])
+    assert not [each["urn"] for each in project.resources() if re.search("take-out|rejoin", each["urn"])]
 
 
 def test_no_secret_is_in_the_logs_or_in_clear_in_the_state(project):
@@ -196,7 +213,10 @@ def test_no_secret_is_in_the_logs_or_in_clear_in_the_state(project):
 
 
 def test_preview_is_empty_and_destroy_works_with_every_node_dead(project):
-    cluster.docker("kill", *containers())
+    live = Live(read_history(project.resources()).job)
+    live.hypervisor.stop(live.plan.node("dev-work-1"))
+    assert live.powered_off() >= {"dev-work-1"}
+    cluster.docker("kill", *containers().keys() - {"dev-work-1"})
     project.assert_no_changes()
     assert "etcd: has no quorum" in project.kubewright("status", check=False).stdout
     project.destroy()

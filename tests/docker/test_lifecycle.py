@@ -5,7 +5,7 @@ import re
 import pytest
 
 from tests.docker import cluster
-from tests.docker.cluster import assert_converged, containers, kill_at, nodes
+from tests.docker.cluster import assert_converged, containers, events, kill_at, nodes
 from tests.lab import wait_for
 
 pytestmark = pytest.mark.slow
@@ -37,11 +37,6 @@ def refused(project, *flags):
     assert done.returncode != 0
     assert "Traceback" not in done.stdout
     return done.stdout
-
-
-def events(output, verbs):
-    """The steps' progress lines as they came. Pulumi repeats some."""
-    return list(dict.fromkeys(re.findall(rf"(dev-\w+-\d): ({verbs})", output)))
 
 
 def memory_gib(name):

@@ -25,7 +25,7 @@ _GOING = [": draining", ": (removed from etcd|Node deleted)", " deleting"]
 CUES = {
     "add": _COMING,
     "remove": _GOING,
-    "rebuild": _GOING + _COMING,
+    "rebuild": [*_GOING, *_COMING, ": rebuilt"],
     "restart": [": draining", ": restarting", ": back in service"],
     "upgrade": [": draining", ": changing", ": back in service"],
     "update": [": labels"],
@@ -36,9 +36,7 @@ def valid_edit(config, rng):
     before = parse(config, "dev")
     while True:
         after = parse(edited := random_edit(config, rng), "dev")
-        found = {(change.action, "control" in change.node) for change in changes(before, after)}
-        # `up` refuses this pair, from the versions that the nodes really run.
-        if found and not refusals(before, after) and not {("rebuild", True), ("upgrade", True)} <= found:
+        if changes(before, after) and not refusals(before, after):
             return edited
 
 
@@ -92,7 +90,7 @@ def test_one_more_up_converges(docker, tmp_path, seed):
             for _ in range(EDITS):
                 before, project.config = project.config, valid_edit(project.config, rng)
                 troubled_up(project, before, rng)
-                # Taking an edit back can be refused, as a second rebuild of a node can. Then it is finished instead.
+                # Taking an edit back can be refused, as an upgrade can. Then it is finished instead.
                 if rng.random() < 0.4:
                     edited, project.config = project.config, before
                     if project.preview("--refresh", check=False).returncode:

@@ -48,8 +48,8 @@ def test_text_and_markdown_say_that_it_is_not_certain(compare):
 
 def test_an_edit_beside_the_release_does_not_hide_the_rebuild(compare):
     found = compare(HELD, RELEASED | {"profiles.small.cpu": 4})["changes"]
-    assert [change["action"] for change in found] == ["rebuild", "restart", "restart", "restart"]
-    assert found[0]["reason"].startswith("cpu 2 -> 4; released from rollout.hold")
+    assert [change["action"] for change in found] == ["restart", "restart", "restart", "rebuild"]
+    assert found[-1]["reason"].startswith("cpu 2 -> 4; released from rollout.hold")
 
 
 def test_releasing_several_is_not_refused_on_a_guess_and_a_removed_one_is_just_removed(compare):

@@ -113,11 +113,11 @@ def test_changes_come_in_the_order_of_the_steps():
         "addons": {"volcano": {}, "cilium": {"hubble": False}},
     }
     assert [(each.action, each.subject) for each in changes(*edit({"pools.work.count": 3}, edits))] == [
-        ("rebuild", "lab-work-2"),
         ("update", "add-on cilium"),
-        ("update", "lab-work-3"),
         *(("restart", name) for name in CONTROL),
         ("add", "lab-work-4"),
+        ("rebuild", "lab-work-2"),
+        ("update", "lab-work-3"),
         ("remove", "lab-work-1"),
         ("add", "add-on volcano"),
     ]
@@ -173,17 +173,7 @@ REFUSED = [
         {"pools.work": GONE, "pools.compute": LAB["pools"]["work"]},
         "pools.compute.firstAddress: lab-compute-1 would reuse the address 192.0.2.21, which lab-work-1 still has ...",
     ),
-    ({}, generation(*WORK), "rollout.hold: 2 nodes would be rebuilt at once ... hold lab-work-2, then release ..."),
-    ({"rollout.batch": 5}, generation(*CONTROL[:2]), "rollout.hold: 2 nodes ... hold lab-control-2, ..."),
-    ({"rollout.batch": 5}, generation(CONTROL[0], WORK[0]), "rollout.hold: 2 nodes ... hold lab-work-1, ..."),
-    ({}, {"proxmox.vm.bios": "ovmf"}, "rollout.hold: 5 nodes ... (lab-control-1: BIOS seabios -> ovmf), ..."),
     (SOLE, generation(CONTROL[0]), "pools.control: lab-control-1 is the only control plane, ... grow to three ..."),
-    ({}, SOLE | generation(CONTROL[0]), "pools.control: no control plane would survive ..."),
-    (
-        {},
-        {"pools.control": GONE, "pools.head": LAB["pools"]["control"] | {"firstAddress": "192.0.2.31"}},
-        "pools.control: no control plane would survive ...",
-    ),
     (
         {},
         {"cluster.kubernetesVersion": "1.35.0", "rollout.hold": CONTROL[2]},

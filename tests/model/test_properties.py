@@ -97,9 +97,9 @@ def test_every_difference_is_listed_once_and_what_is_allowed_is_safe(seed):
         if refused:
             continue
         going = {change.node for change in found if change.action in ("rebuild", "remove")}
-        rebuilt = [new.node(change.node) for change in found if change.action == "rebuild"]
-        assert any(node.name not in going for node in old.control_planes)
-        assert len(rebuilt) <= (1 if any(node.is_control_plane for node in rebuilt) else new.rollout.batch)
+        for wave in {change.wave for change in found if change.action == "rebuild"}:
+            rebuilt = [new.node(change.node) for change in found if change.wave == wave]
+            assert len(rebuilt) <= (1 if any(node.is_control_plane for node in rebuilt) else new.rollout.batch)
         assert not any(old.node(name).disks for name in going)
         assert all(node.disk_gib <= new.node(node.name).disk_gib for node in old.nodes if node.name not in going)
         assert all(

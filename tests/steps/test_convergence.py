@@ -7,9 +7,10 @@ import pytest
 
 from kubewright.model.errors import ConfigError, KubewrightError
 from tests.edits import random_edit
-from tests.steps.world import Killed, World, assert_converged, dev
+from tests.steps.world import Killed, World, assert_converged, dev, on_proxmox
 
 pytestmark = pytest.mark.usefixtures("simulated")
+VERSIONS = ("1.34.0", "1.35.0")
 
 
 def accepted(world, config):
@@ -30,19 +31,20 @@ def break_a_machine(world, rng):
 
 def play(seed):
     rng, world = random.Random(seed), World()
-    config = dev(rng.choice([1, 3]))
+    config = dev() if seed % 3 else on_proxmox()
+    config["pools"]["control"]["count"] = rng.choice([1, 3, 3])
     for _ in range(6):
-        edited = random_edit(config, rng)
+        edited = random_edit(config, rng, VERSIONS)
         if not accepted(world, edited):
             continue
-        world.fuse = rng.choice([None, rng.randrange(6), rng.randrange(25)])
+        world.fuse = rng.choice([None, rng.randrange(6), rng.randrange(25), rng.randrange(70)])
         with suppress(Killed, KubewrightError):
             world.up(edited)
         world.fuse = None
         for _ in range(rng.choice([0, 0, 0, 1, 1, 2, 3]) if world.history.established else 0):
             break_a_machine(world, rng)
         world.refresh()
-        if rng.random() < 0.3 and accepted(world, further := random_edit(edited, rng)):
+        if rng.random() < 0.3 and accepted(world, further := random_edit(edited, rng, VERSIONS)):
             edited = further  # the next edit meets the faults
         # Go on, or take the edit back. If the one is refused, the other must do.
         choices = [edited, config] if rng.random() < 0.6 else [config, edited]
@@ -59,7 +61,7 @@ def play(seed):
         assert_converged(world, config)
 
 
-@pytest.mark.parametrize("first", range(0, 120, 40))
+@pytest.mark.parametrize("first", [0, 40, *(pytest.param(n, marks=pytest.mark.slow) for n in range(80, 400, 40))])
 def test_one_more_up_converges_after_any_edit_kill_or_dead_node(first):
     for seed in range(first, first + 40):
         try:

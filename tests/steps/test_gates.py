@@ -91,10 +91,10 @@ def test_no_pair_of_faults_costs_the_quorum_or_leaves_one_member_wherever_the_ru
         trial.fuse = None
         trial.refresh()
         try:
-            trial.up(config)
+            trial.up_again_if_told(config)
         except KubewrightError as refusal:
-            assert "two members" in str(refusal) or "would be rebuilt at once" in str(refusal)
-            assert drop in pair or {cripple, rebuild} == set(pair)
+            assert "two members" in str(refusal)
+            assert drop in pair
         else:
             assert_converged(trial, config)
 

@@ -7,8 +7,10 @@ moment a step costs etcd its quorum or disrupts a node that was not drained. The
 import copy
 import dataclasses
 import itertools
+import pickle
 from dataclasses import dataclass
 from datetime import date
+from functools import cached_property
 from pathlib import Path
 
 from kubewright.model.errors import KubewrightError
@@ -17,13 +19,15 @@ from kubewright.model.identity import Authority, Identity
 from kubewright.model.intent import decide
 from kubewright.model.load import parse, read_stack_file
 from kubewright.model.plan import Node
+from kubewright.model.planner.nodes import ZONE
 from kubewright.model.run import Job
+from kubewright.model.versions import minor
 from kubewright.operations.clients.etcd import Member, NoQuorum
 from kubewright.operations.clients.https import Unavailable
 from kubewright.operations.distributions.base import Distribution, Presence
 from kubewright.operations.machines.base import Hypervisor, Machine
 from kubewright.operations.reporting.findings import Pending
-from kubewright.operations.steps import bootstrap, claim, healthy, join, prepare, retire, rollout, take_out
+from kubewright.operations.steps import bootstrap, claim, healthy, join, prepare, rejoin, retire, rollout, take_out
 from kubewright.operations.steps.live import Live
 
 AUTHORITY = Authority(certificate="certificate", key="key")
@@ -43,6 +47,15 @@ def dev(control=3):
     return config
 
 
+def on_proxmox(**proxmox):
+    config = dev()
+    del config["docker"]
+    config["cluster"]["image"] = {"path": "node.qcow2"}
+    config["network"]["gateway"] = "10.213.7.1"
+    access = {"endpoint": "https://pve1.example.org:8006", "hosts": ["pve1", "pve2", "pve3"], "datastore": "tank"}
+    return config | {"proxmox": access | proxmox}
+
+
 def assert_converged(world, config):
     assert world.decide(config).run is world.history.intent, "the next preview is not empty"
     plan = world.history.intent.plan
@@ -54,7 +67,8 @@ def assert_converged(world, config):
         assert (box.node.birth, box.memory, box.version) == (node.birth, node.memory_mib, node.kubernetes_version)
         assert world.up_and_member(node.name)
         assert not found["spec"].get("unschedulable")
-        assert found["metadata"]["labels"] == node.labels
+        assert found["metadata"]["labels"] == node.labels | ({ZONE: box.host} if node.provider_id else {})
+        assert world.members.get(node.name, node.address) == node.address
 
 
 class Killed(BaseException):
@@ -71,6 +85,7 @@ class Box:
     keys: tuple = ()  # stands for every live setting
     agent: bool = True  # Cilium's
     etcd_only: bool = False  # all but its etcd member is dead
+    fault: str | None = None
     host: str | None = None
     sent_to: str | None = None  # by us; a machine that someone else moved since stays where it is
 
@@ -79,13 +94,24 @@ class World:
     def __init__(self):
         self.boxes, self.members, self.nodes = {}, {}, {}
         self.history = History()
+        self.guards = {}  # by node: the Box that each was made for
+        self.volumes = []  # (PersistentVolume, the node that it is attached to)
+        self.bad = lambda node: None  # "boot" or "services" for a machine that fails in that
         self.bootstraps = 0
         self.fuse = None  # how many more changes happen before the kill
         self.plan = None
         self.acts = []
         self.fatal_to_agent = None  # a version on which Cilium's agent does not start
         self.locked = set()
+        self.unresolved = set()  # endpoints that lead nowhere
         self.shut_out = False  # of etcd, by a firewall
+
+    def __deepcopy__(self, memo):
+        """Plans never change, and are most of it."""
+        frozen = (self.history, self.plan, *(box.node for box in (*self.boxes.values(), *self.guards.values())))
+        twin = World()
+        vars(twin).update(copy.deepcopy(vars(self), memo | {id(each): each for each in frozen}))
+        return twin
 
     def act(self, what, name):
         if self.fuse is not None:
@@ -105,6 +131,9 @@ class World:
     def quorum(self, without=None):
         return 2 * sum(self.votes(name) and name != without for name in self.members) > len(self.members)
 
+    def answers(self, addresses):
+        return any(self.votes(name) and address in addresses for name, address in self.members.items())
+
     def require_harmless(self, name):
         """Called before a machine stops serving."""
         if self.up_and_member(name) and name in self.nodes:
@@ -112,9 +141,17 @@ class World:
         if name in self.members and self.quorum() and len(self.plan.control_planes) > 1 and len(self.members) > 1:
             assert self.quorum(without=name), f"disrupting {name} costs the quorum"
 
+    def require_no_skew(self, node):
+        """Called before a kubelet starts with the node's version."""
+        versions = [
+            self.boxes[name].version for name in self.members if self.up_and_member(name) and self.plan.node(name)
+        ]
+        behind = [version for version in versions if minor(version) < minor(node.kubernetes_version)]
+        assert node.is_control_plane or not behind, f"{node.name} would be newer than a control plane"
+
     def refresh(self):
         stored = self.history.machines
-        found = {n: StoredMachine(stored[n].mark, self.boxes[n].running) for n in stored if n in self.boxes}
+        found = {n: StoredMachine(stored[n].mark, box.running, box.host) for n in stored if (box := self.boxes.get(n))}
         self.record(machines=found)
 
     def record(self, **changes):
@@ -129,28 +166,53 @@ class World:
             return
         run, self.plan = intent.run, intent.run.plan
         self.record(intent=run, intent_text=intent.text)
-        live = self.live(run)
-        prepare.prepare(live)
-        for node in run.plan.nodes:
-            if node.name not in intent.taken_out:
-                self._converge_machine(live, node)
-        if intent.taken_out:
-            take_out.take_out(self.live(run))
-            for name in intent.taken_out:
-                self._converge_machine(live, run.plan.node(name))
-        bootstrap.bootstrap(live)
+        self._step(prepare.prepare, run)
+        self.record(job=Job(run=run, identity=IDENTITY))
+        waiting = {name for wave in run.waves for name in wave}
+        first = [node for node in run.plan.nodes if node.name not in waiting]
+        for node in first:
+            self._converge_machine(self.live(run), node)
+        bootstrap.bootstrap(self.live(run))
         self.record(established=True)
+        for node in first:
+            self._converge_guard(node.name)
+        for number, wave in enumerate(run.waves, 1):
+            self._step(take_out.take_out, run, number)
+            for name in wave:
+                self._converge_machine(self.live(run), run.plan.node(name))
+                self._converge_guard(name)
+            self._step(rejoin.rejoin, run, number)
         for step in (rollout.rollout, join.join, retire.retire, healthy.healthy):
-            step(live)
+            step(self.live(run))
         self.record(completed=run)
         for name in [name for name in self.history.machines if not run.plan.node(name)]:
             self._delete_machine(name)
 
+    def up_again_if_told(self, config):
+        """A node that is down for no reason that a refresh shows gets the first wave only in the second run."""
+        try:
+            self.up(config)
+        except KubewrightError as refusal:
+            if "is out of service and has a later wave" not in str(refusal):
+                raise
+            self.up(config)
+
     def live(self, run):
-        live = Live(Job(run=run, identity=IDENTITY))
-        live.hypervisor, live.distribution = Machines(live.job, self), System(live.job, self)
-        live.kube, live.etcd = Api(self), Etcd(self)
-        return live
+        return InMemory(Job(run=run, identity=IDENTITY), self)
+
+    def _step(self, step, run, *number):
+        said = step(self.live(run), *number)
+        if number:
+            self.act("record", step.__name__)
+        if said:
+            self.record(in_line=tuple(said.rpartition(":")[2].split()))
+
+    def _converge_guard(self, name):
+        if (guarded := self.guards.get(name)) is not self.boxes[name]:
+            if guarded:
+                self.act("guard", name)
+                assert name not in {*self.nodes, *self.members}, f"the old guard of {name} would not go"
+            self.guards[name] = self.boxes[name]
 
     def _converge_machine(self, live, node):
         stored = self.history.machines.get(node.name)
@@ -160,11 +222,12 @@ class World:
             claim.claim(live, node)
             self.act("create", node.name)
             assert node.name not in self.boxes
-            self.boxes[node.name] = Box(node, node.memory_mib, host=node.host, sent_to=node.host)
+            self.boxes[node.name] = Box(node, node.memory_mib, fault=self.bad(node), host=node.host, sent_to=node.host)
             self.act("record", node.name)
         elif not stored.running:
             self.boxes[node.name].running = True
-        self.record(machines=self.history.machines | {node.name: StoredMachine(IDENTITY.mark(node), True)})
+        host = self.history.machines[node.name].host if node.name in self.history.machines else node.host
+        self.record(machines=self.history.machines | {node.name: StoredMachine(IDENTITY.mark(node), True, host)})
 
     def _delete_machine(self, name):
         self.act("delete", name)
@@ -175,7 +238,30 @@ class World:
             self.nodes.pop(name, None)
             self.bootstraps -= bool(self.members.pop(name, None))
         self.boxes.pop(name, None)
+        self.guards.pop(name, None)
         self.record(machines={key: value for key, value in self.history.machines.items() if key != name})
+
+
+class InMemory(Live):
+    def __init__(self, job, world):
+        super().__init__(job)
+        self.world = world
+
+    @cached_property
+    def hypervisor(self):
+        return Machines(self.job, self.world)
+
+    @cached_property
+    def distribution(self):
+        return System(self.job, self.world)
+
+    @cached_property
+    def kube(self):
+        return Api(self.world, self.api_servers)
+
+    @cached_property
+    def etcd(self):
+        return Etcd(self.world, [node.address for node in self.control_planes])
 
 
 class Machines(Hypervisor):
@@ -248,7 +334,7 @@ class System(Distribution):
     def probe(self, node):
         box = self.world.boxes.get(node.name)
         assert not box or box.node.birth == node.birth, f"{node.name} would be taken for a stranger"
-        return box.presence if box and box.running else Presence.UNREACHABLE
+        return box.presence if box and box.running and box.fault != "boot" else Presence.UNREACHABLE
 
     def _enter(self, node):
         world, box = self.world, self.world.boxes[node.name]
@@ -268,6 +354,7 @@ class System(Distribution):
     def join(self, node, via):
         assert self.world.up_and_member(via.name)
         assert self.world.quorum()
+        self.world.require_no_skew(node)
         self._begin("join", node)
         self._enter(node)
 
@@ -296,10 +383,12 @@ class System(Distribution):
             box.keys = self.plan.ssh_keys
 
     def ailment(self, node):
-        return "a service fails" if POISON in self.world.boxes[node.name].keys else ""
+        box = self.world.boxes[node.name]
+        return "a service fails" if POISON in box.keys or box.fault == "services" else ""
 
     def upgrade(self, node):
         self.world.act("upgrade", node.name)
+        self.world.require_no_skew(node)
         self.world.require_harmless(node.name)
         box = self.world.boxes[node.name]
         box.version, box.agent = node.kubernetes_version, node.kubernetes_version != self.world.fatal_to_agent
@@ -326,35 +415,34 @@ def _merge(target, patch):
 class Api:
     ticks = itertools.count()
 
-    def __init__(self, world):
-        self.world = world
+    def __init__(self, world, servers):
+        self.world, self.servers = world, servers
 
     def _require_quorum(self):
-        if not self.world.quorum():
+        if not self.world.quorum() or not self.world.answers(self.servers):
             raise Unavailable("no quorum")
 
     def require_ready(self, server):
         self._require_quorum()
         names = [name for name, address in self.world.members.items() if address == server]
-        shared = (self.world.plan.network.vip, self.world.plan.endpoint)
+        vip = self.world.plan.network.vip
+        shared = {vip, f"https://{vip}:6443", self.world.plan.endpoint} - self.world.unresolved
         if server not in shared and not any(map(self.world.up_and_member, names)):
             raise Unavailable(f"{server} is down")
 
     def nodes(self):
         self._require_quorum()
-        found = copy.deepcopy(self.world.nodes)
+        found = pickle.loads(pickle.dumps(self.world.nodes))
         for name, node in found.items():
             node["status"] = {"conditions": [{"type": "Ready", "status": str(self.world.up_and_member(name))}]}
+            box = self.world.boxes.get(name)
+            node["status"]["nodeInfo"] = {"kubeletVersion": f"v{(box and box.version) or '1.0.0'}"}
         return found
 
     def find(self, path):
         if "/leases/" in path:
             return {"spec": {"renewTime": next(self.ticks)}}
         return self.nodes().get(path.removeprefix("/api/v1/nodes/"))
-
-    def get(self, path):
-        assert path == "/version"
-        return {"gitVersion": next(self.world.boxes[n].version for n in self.world.members if n in self.world.boxes)}
 
     def items(self, path):
         self._require_quorum()
@@ -374,6 +462,14 @@ class Api:
                 for name in names
                 if self.world.up_and_member(name)
             ]
+        if path.endswith("/persistentvolumes"):
+            return [volume for volume, _ in self.world.volumes]
+        if path.endswith("/volumeattachments"):
+            return [
+                {"spec": {"nodeName": name, "source": {"persistentVolumeName": volume["metadata"]["name"]}}}
+                for volume, name in self.world.volumes
+                if name and not self.world.nodes[name]["spec"].get("unschedulable")
+            ]
         return []
 
     def patch(self, path, body):
@@ -390,11 +486,11 @@ class Api:
 
 
 class Etcd:
-    def __init__(self, world):
-        self.world = world
+    def __init__(self, world, servers):
+        self.world, self.servers = world, servers
 
     def members(self):
-        if self.world.shut_out:
+        if self.world.shut_out or (self.world.quorum() and not self.world.answers(self.servers)):
             raise Unavailable("no answer in time")
         if not self.world.quorum():
             raise NoQuorum("no quorum")

@@ -34,6 +34,7 @@ QUEUES = cilium_operator.definition("scheduling.volcano.sh", "v1beta1", "Queue",
 # In the place of `kubewright`. Bootstrap hands over its input, and waits for an API server with that identity.
 IDLE = """#!/bin/sh
 cat >"input-$$"
+[ "$1" = step ] || exit 0
 [ "$2" != "$STOPS_AT" ] || exit 1
 [ "$2" = bootstrap ] || exit 0
 mv "input-$$" job.json
