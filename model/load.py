@@ -59,7 +59,7 @@ def _as_typed(config: Mapping[str, Any], stack: str, previous: Plan | None) -> P
 def _parse(config: Mapping[str, Any], stack: str, previous: Plan | None) -> Plan:
     sound, problems = read_config(config)
     draft = Draft(sound, stack, previous)
-    for subject in (cluster, proxmox, site, network, pools, kubeadm, addons):
+    for subject in (cluster, proxmox, libvirt, site, network, pools, kubeadm, addons):
         problems += subject.problems(draft)
     if problems:
         only_sealed = all(isinstance(problem, SealedProblem) for problem in problems)
@@ -69,7 +69,7 @@ def _parse(config: Mapping[str, Any], stack: str, previous: Plan | None) -> Plan
         raise ConfigError(problems)
     if previous:
         plan = plan.model_copy(update={"rollout": plan.rollout.model_copy(update={"missed": missed(previous, plan)})})
-    return placement.as_stored(corrections.apply(plan, previous), previous)
+    return placement.as_stored(corrections.apply(libvirt.with_dropped(plan, previous), previous), previous)
 
 
 def _build(draft: Draft) -> Plan:

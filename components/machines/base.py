@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 
 from pulumi import Output, Resource, ResourceHookBinding, ResourceOptions
+from pulumi.resource import StateMigration
 
 from kubewright.model.errors import KubewrightError
 from kubewright.model.identity import Identity, Mark
@@ -26,6 +27,11 @@ class Backend(ABC):
         self.identity = identity  # secret
         self.credentials = credentials  # plain values: wrap them in Output.secret
         self.opts = opts
+
+    @classmethod
+    def migrations(cls, plan: Plan) -> list[StateMigration]:
+        """What the stored state needs before the engine compares it with this Plan's resources."""
+        return []
 
     def mark(self, node: Node) -> Output[str]:
         return self.cluster_id.apply(lambda owner: str(Mark(owner, node.name, node.birth)))

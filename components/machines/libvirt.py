@@ -7,8 +7,10 @@ from typing import Any, cast
 import pulumi
 import pulumi_libvirt as libvirt
 from pulumi import Output, ResourceHook, ResourceHookArgs, ResourceHookBinding, ResourceOptions
+from pulumi.resource import StateMigration
+from pulumi.resource_hooks import ErrorHook, ErrorHookArgs
 
-from kubewright.components.machines import libvirt_xslt
+from kubewright.components.machines import libvirt_lost, libvirt_seeds, libvirt_xslt
 from kubewright.components.machines.base import Backend
 from kubewright.components.machines.libvirt_leftovers import vacate_network, vacate_volume
 from kubewright.components.threads import in_thread
@@ -18,7 +20,7 @@ from kubewright.model.identity import Identity, Mark
 from kubewright.model.plan import Disk, Node, Plan
 from kubewright.model.run import Credentials
 from kubewright.operations.machines.libvirt import image_source, names
-from kubewright.operations.machines.libvirt.host import Host
+from kubewright.operations.machines.libvirt.host import Host, reachable
 from kubewright.operations.machines.libvirt.pool import GIB, Pool
 
 # The provider answers a change of any of these by deleting the thing and making a new one. They only seed a new
@@ -60,10 +62,11 @@ class _Site:
 
     def __init__(self, backend: "LibvirtBackend", host: Host) -> None:
         plan, net, settings = backend.plan, backend.plan.network, backend.settings
-        prefix = f"{plan.name}-{host.name}"
+        prefix = libvirt_lost.provider_name(plan, host.name)
         self.provider = libvirt.Provider(prefix, uri=host.uri, opts=backend.opts)
         self.domain_type = _during_up(lambda: host.domain_type(settings.virtualization), fallback="kvm")
-        self.vacate_volume = _vacating(f"{prefix}-vacate-volume", partial(vacate_volume, Pool(host, settings.pool)))
+        self.pool = Pool(host, settings.pool)
+        self.vacate_volume = _vacating(f"{prefix}-vacate-volume", partial(vacate_volume, self.pool))
         self.network: libvirt.Network | None = None
         if not net.bridge:
             vacate = _vacating(f"{prefix}-vacate-network", partial(vacate_network, host))
@@ -101,11 +104,36 @@ class LibvirtBackend(Backend):
         assert plan.libvirt
         self.settings = plan.libvirt
         used = {node.host for node in plan.nodes}
-        self._sites = {name: _Site(self, Host(name, uri)) for name, uri in self.settings.hosts.items() if name in used}
+        self._sites = {name: _Site(self, host) for name, host in reachable(plan).items() if name in used}
+        self._redirected = [
+            libvirt.Provider(libvirt_lost.provider_name(plan, lost), uri=site.pool.host.uri, opts=opts)
+            for lost in plan.lost_hosts
+            for site in list(self._sites.values())[:1]
+        ]
+        # `destroy` runs no program, and where it cannot delete a machine the engine shows this name for the error.
+        hint = "if a machine cannot be deleted, `pulumi destroy --run-program` says why"
+        self._unseed = ErrorHook(f"{plan.name}: {hint}", self._empty_seed)
         self._bases = {
             image: _during_up(partial(image_source.volume_name, image), fallback=image.name)
             for image in {node.image for node in plan.nodes if node.image}
         }
+
+    @classmethod
+    def migrations(cls, plan: Plan) -> list[StateMigration]:
+        return [partial(libvirt_lost.forget_domains, plan)] if plan.lost_hosts else []
+
+    async def _seed(self, write: Callable[[Pool, Plan, Node, Identity], None], name: str) -> None:
+        node, identity = self.plan.node(name), await self.identity.future()
+        assert node and node.host and identity, "hooks run only in `up`, where the identity is known"
+        await in_thread(write, self._sites[node.host].pool, self.plan, node, identity)
+
+    async def _empty_seed(self, args: ErrorHookArgs) -> bool:
+        if args.failed_operation == "create":
+            try:
+                await self._seed(libvirt_seeds.empty, args.name)
+            except KubewrightError as error:  # or it would take the place of the create's own
+                pulumi.warn(f"{args.name}: its first-boot data stays on the host until `up` or `destroy`: {error}")
+        return False
 
     def machine(self, node: Node, claim: ResourceHookBinding, opts: ResourceOptions) -> Output[str]:
         assert node.host and node.image
@@ -115,9 +143,11 @@ class LibvirtBackend(Backend):
             return _tied(self.cluster_id, *after).apply(lambda owner: name(Mark(owner, node.name, node.birth)))
 
         claims = list(claim.before_create or [])
+        # Replacing the boot disk deletes the old machine, through a provider that must be redirected by then.
+        opts = ResourceOptions.merge(opts, ResourceOptions(depends_on=[*self._redirected]))
 
         boot = libvirt.Volume(
-            f"{node.name}-boot",
+            libvirt_lost.boot_name(node.name),
             name=named(names.boot_volume),
             pool=pool,
             format="qcow2",
@@ -137,7 +167,7 @@ class LibvirtBackend(Backend):
             )
 
         data = [data_volume(disk) for disk in node.disks]
-        user_data: Output[str] = Output.secret(self.identity.apply(partial(cloud_init.user_data, plan, node)))
+        user_data: Output[str] = Output.secret(libvirt_seeds.KEYLESS)  # a refresh reads the key into it
         seed = libvirt.CloudInitDisk(
             f"{node.name}-seed",
             name=named(names.seed_volume, boot),
@@ -157,6 +187,11 @@ class LibvirtBackend(Backend):
             lambda values: libvirt_xslt.domain(node, plan.network, values[0], values[1:])
         )
         shared = [site.network] if site.network else []
+        # Claimed again: a create that fails to power on leaves the domain defined, and its volumes in the state.
+        domain_opts = site.options(opts, DOMAIN_SEEDS, claims)
+        if not plan.distribution_spec.own_os:
+            fill = ResourceHook(f"seed-{node.name}", lambda _: self._seed(libvirt_seeds.fill, node.name))
+            domain_opts.hooks = ResourceHookBinding(before_create=[*claims, fill], on_error=[self._unseed])
         domain = libvirt.Domain(
             node.name,
             name=node.name,
@@ -170,8 +205,7 @@ class LibvirtBackend(Backend):
             xml=libvirt.DomainXmlArgs(xslt=stylesheet),
             autostart=True,
             running=True,
-            # Claimed again: a create that fails to power on leaves the domain defined, and its volumes in the state.
-            opts=site.options(opts, DOMAIN_SEEDS, claims),
+            opts=domain_opts,
         )
         return domain.id
 

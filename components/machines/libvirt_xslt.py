@@ -1,15 +1,10 @@
 """XSLT that turns the provider's XML into ours, for all that the provider has no input for."""
 
 from collections.abc import Iterable, Sequence
-from string import ascii_lowercase
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 from kubewright.model.plan import Bandwidth, Network, Node
 from kubewright.operations.machines.libvirt import hardware, names
-
-BOOT_TARGET = "vda"
-SEED_TARGET = "vdz"
-DATA_TARGETS = tuple(f"vd{letter}" for letter in ascii_lowercase[1:-1])
 
 
 class _Stylesheet:
@@ -32,32 +27,14 @@ class _Stylesheet:
         return tostring(self._root, encoding="unicode")
 
 
-def _disk(path: str, target: str, serial: str | None = None) -> Element:
-    """By file: AppArmor's helper cannot resolve a disk that is given as pool and volume, and QEMU is denied it."""
-    element = Element("disk", type="file", device="disk")
-    SubElement(element, "driver", name="qemu", type="qcow2", discard="unmap")
-    SubElement(element, "source", file=path)
-    SubElement(element, "target", dev=target, bus="virtio")
-    if serial:
-        SubElement(element, "serial").text = serial
-    return element
-
-
 def _seed_disk(path: str) -> Element:
     """Not the provider's IDE drive, which q35 lacks and cloud kernels have no driver for."""
     element = Element("disk", type="file", device="disk")
     SubElement(element, "driver", name="qemu", type="raw")
     SubElement(element, "source", file=path)
-    SubElement(element, "target", dev=SEED_TARGET, bus="virtio")
+    SubElement(element, "target", dev=hardware.SEED_TARGET, bus="virtio")
     SubElement(element, "serial").text = names.SEED_SERIAL
     SubElement(element, "readonly")
-    return element
-
-
-def _pci_device(address: str) -> Element:
-    domain, bus, slot, function = (f"0x{part}" for part in address.replace(".", ":").split(":"))
-    element = Element("hostdev", mode="subsystem", type="pci", managed="yes")
-    SubElement(SubElement(element, "source"), "address", domain=domain, bus=bus, slot=slot, function=function)
     return element
 
 
@@ -75,21 +52,14 @@ def _serial_port(node: Node) -> Element:
     return element
 
 
-def _link(vlan: int | None, mtu: int | None) -> list[Element]:
-    parts = [Element("mtu", size=str(mtu))] if mtu else []
-    if vlan:
-        parts.append(Element("vlan"))
-        SubElement(parts[-1], "tag", id=str(vlan))
-    return parts
-
-
 def domain(node: Node, network: Network, domain_type: str, paths: Sequence[str]) -> str:
     """`paths` are those of the boot disk, each data disk, and the first-boot data."""
     boot, *data, seed = paths
-    disks = [_disk(boot, BOOT_TARGET), _seed_disk(seed)]
-    for path, target, disk in zip(data, DATA_TARGETS, node.disks, strict=False):
-        disks.append(_disk(path, target, disk.name))
-    devices = [_pci_device(address) for address in hardware.wanted_devices(node)]
+    disks = [hardware.disk(boot, hardware.BOOT_TARGET), _seed_disk(seed)]
+    for path, target, disk in zip(data, hardware.DATA_TARGETS, node.disks, strict=False):
+        disks.append(hardware.disk(path, target, disk.name))
+    devices = [hardware.pci_device(address) for address in hardware.wanted_devices(node)]
+    used = len(disks) + len(devices) + len(node.nics) + 3  # the first card, the agent's channel and the random source
 
     sheet = _Stylesheet()
     sheet.swap("/domain/cpu", [hardware.cpu(domain_type)])
@@ -100,15 +70,17 @@ def domain(node: Node, network: Network, domain_type: str, paths: Sequence[str])
         [
             *disks,
             *devices,
+            Element("controller", type="pci", model="pcie-root"),
+            *hardware.ports(used + hardware.SPARE_PORTS),
             _serial_port(node),
             Element("controller", type="usb", model="none"),
             Element("memballoon", model="none"),  # the kubelet counts on all of its memory
         ],
     )
-    first = [*_link(network.vlan, network.mtu), _bandwidth(node.bandwidth)]
+    first = [*hardware.link(network.vlan, network.mtu), _bandwidth(node.bandwidth)]
     sheet.extend("/domain/devices/interface[1]", first)
     for number, nic in enumerate(node.nics, 2):
-        sheet.extend(f"/domain/devices/interface[{number}]", _link(nic.vlan, nic.mtu))
+        sheet.extend(f"/domain/devices/interface[{number}]", hardware.card_settings(nic))
     return str(sheet)
 
 

@@ -16,3 +16,5 @@ class Libvirt(Frozen):
         Edit("restart", "libvirt.virtualization", show=edits.unless_auto),
         Edit("new machines only", "libvirt.virtualization", show=edits.to_auto, note="to `auto`"),
     ] = "auto"
+    # by node: the MAC and PCI addresses that edits took from it, and that are thus not the user's own attachments
+    dropped: dict[str, tuple[str, ...]] = {}

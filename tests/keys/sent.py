@@ -58,15 +58,15 @@ def libvirt(old, new):
     was = old.plan.node(NODE)
     mark, rates = old.identity.mark(was), domain_parts.rates(was.bandwidth)
     sizes = {"": was.disk_gib} | {disk.name: disk.size_gib for disk in was.disks}
-    disks = "".join(
-        f'<disk><source file="/{names.volume_prefix(mark)}{name}"/><target dev="{name}"/><serial>{name}</serial></disk>'
-        for name in sizes
-    )
+    volumes = {"": names.boot_volume(mark)} | {disk.name: names.data_volume(mark, disk) for disk in was.disks}
     card = '<interface><bandwidth><inbound average="{}"/><outbound average="{}"/></bandwidth></interface>'
     domain = ElementTree.fromstring(
         f'<domain type="kvm" id="1"><name>{NODE}</name><description>{mark}</description><vcpu>{was.cpu}</vcpu>'
-        f"<memory>{was.memory_mib * 1024}</memory><devices>{disks}{card.format(*rates)}</devices></domain>"
+        f"<memory>{was.memory_mib * 1024}</memory><devices>{card.format(*rates)}</devices></domain>"
     )
+    devices = domain.find("devices")
+    devices.extend([domain_parts.disk(f"/{volume}", name, name) for name, volume in volumes.items()])
+    devices.extend([*map(domain_parts.card, was.nics), *map(domain_parts.pci_device, domain_parts.wanted_devices(was))])
     hypervisor = hypervisor_for(new)
     hypervisor.hosts[was.host] = SimpleNamespace(
         name=was.host,

@@ -2,10 +2,11 @@
 
 import subprocess
 
+from kubewright.components.machines import libvirt_xslt
 from kubewright.model.identity import Authority, Identity
 from kubewright.model.load import parse
 from kubewright.model.run import Job, Run
-from kubewright.operations.machines.libvirt import Libvirt
+from kubewright.operations.machines.libvirt import Libvirt, names
 
 AUTHORITY = Authority(certificate="not a certificate: only its digest is used", key="")
 IDENTITY = Identity(kubernetes=AUTHORITY, etcd=AUTHORITY, front_proxy=AUTHORITY, service_account_key="", seed="seed")
@@ -24,7 +25,8 @@ from tests.libvirt.stacks import job
 
 texts = pulumi.runtime.config.get_config_env()
 work = job({key.partition(":")[2]: json.loads(text) for key, text in texts.items() if key.startswith("kubewright:")})
-root = ComponentResource("test:index:Root", "root")
+migrating = ResourceOptions(state_migrations=LibvirtBackend.migrations(work.plan))
+root = ComponentResource("test:index:Root", "root", opts=migrating)
 child = ResourceOptions(parent=root)
 identity = Output.secret(work.identity)
 backend = LibvirtBackend(work.plan, Output.from_input(work.identity.cluster_id), identity, Credentials(), child)
@@ -44,13 +46,35 @@ def config(uri, image, **pool):
     }
 
 
-def job(sections):
-    plan = parse({f"kubewright:{key}": value for key, value in sections.items()}, "dev")
+def job(sections, previous=None):
+    plan = parse({f"kubewright:{key}": value for key, value in sections.items()}, "dev", previous)
     return Job(run=Run(serial=1, plan=plan, renew_before="2030-01-01"), identity=IDENTITY)
 
 
-def hypervisor(sections):
-    return Libvirt(job(sections))
+def hypervisor(sections, previous=None):
+    return Libvirt(job(sections, previous))
+
+
+def define_as_the_provider_would(host, libvirt, tmp_path):
+    """Through the real stylesheet, but not started: a test host has no IOMMU, and its kernel may not shape traffic."""
+    node = libvirt.plan.nodes[0]
+    mark = IDENTITY.mark(node)
+    libvirt.fetch_image(node)
+    volumes = [names.boot_volume(mark), names.seed_volume(mark)]
+    for volume in volumes:
+        host.virsh("vol-create-as", "kubewright", volume, "2G", "--format", "qcow2")
+    paths = [host.virsh("vol-path", volume, "kubewright") for volume in volumes]
+    sheet = tmp_path / "domain.xsl"
+    sheet.write_text(libvirt_xslt.domain(node, libvirt.plan.network, "qemu", paths))
+    plain = f"""<domain type="qemu"><name>{node.name}</name><description>{mark}</description>
+        <memory unit="MiB">512</memory><os><type arch="x86_64" machine="q35">hvm</type></os><cpu/>
+        <features><acpi/></features><devices>
+        <interface type="bridge"><mac address="{node.mac}"/><source bridge="br0"/><model type="virtio"/>
+        </interface><channel type="unix"><target type="virtio" name="org.qemu.guest_agent.0"/></channel>
+        <rng model="virtio"><backend model="random">/dev/urandom</backend></rng></devices></domain>"""
+    done = subprocess.run(["xsltproc", sheet, "-"], input=plain, capture_output=True, text=True, check=True)
+    host.virsh("define", "--validate", "/dev/stdin", stdin=done.stdout)
+    return node
 
 
 def idle_image(path, tag="", size="64M"):

@@ -1,13 +1,10 @@
 """Findings, ownership and domain settings, on a real libvirtd and without Pulumi."""
 
-import subprocess
-
 import pytest
 
-from kubewright.components.machines import libvirt_xslt
 from kubewright.model.errors import KubewrightError
-from kubewright.operations.machines.libvirt import hardware, names
-from tests.libvirt.stacks import IDENTITY, config, hypervisor, idle_image
+from kubewright.operations.machines.libvirt import hardware
+from tests.libvirt.stacks import IDENTITY, config, define_as_the_provider_would, hypervisor, idle_image
 
 NODE = "lab-work-1"
 
@@ -15,25 +12,6 @@ NODE = "lab-work-1"
 def problems(sections, blocking=True):
     libvirt = hypervisor(sections)
     return "\n".join(str(found) for found in libvirt.findings(libvirt.plan.nodes) if found.blocking is blocking)
-
-
-def define_as_the_provider_would(host, libvirt, tmp_path):
-    """Through the real stylesheet, but not started: a test host has no IOMMU, and its kernel may not shape traffic."""
-    node = libvirt.plan.nodes[0]
-    mark = IDENTITY.mark(node)
-    libvirt.fetch_image(node)
-    volumes = [names.boot_volume(mark), names.seed_volume(mark)]
-    for volume in volumes:
-        host.virsh("vol-create-as", "kubewright", volume, "2G", "--format", "qcow2")
-    paths = [host.virsh("vol-path", volume, "kubewright") for volume in volumes]
-    sheet = tmp_path / "domain.xsl"
-    sheet.write_text(libvirt_xslt.domain(node, libvirt.plan.network, "qemu", paths))
-    plain = f"""<domain type="qemu"><name>{node.name}</name><description>{mark}</description>
-        <memory unit="MiB">512</memory><os><type arch="x86_64" machine="q35">hvm</type></os><cpu/><devices>
-        <interface type="bridge"><mac address="{node.mac}"/><source bridge="br0"/></interface></devices></domain>"""
-    done = subprocess.run(["xsltproc", sheet, "-"], input=plain, capture_output=True, text=True, check=True)
-    host.virsh("define", "--validate", "/dev/stdin", stdin=done.stdout)
-    return node
 
 
 def test_a_sound_stack_has_no_blocking_finding_and_checking_changes_nothing(host, image):
@@ -108,7 +86,7 @@ def test_devices_and_bandwidth_reach_the_definition(host, image, tmp_path):
     libvirt = hypervisor(config(host.uri, image, devices=devices, bandwidth=limits))
     node = define_as_the_provider_would(host, libvirt, tmp_path)
     domain = host.xml("dumpxml", NODE)
-    assert hardware.devices_of(domain) == ["0000:0a:00.1"]
+    assert list(hardware.devices_of(domain)) == ["0000:0a:00.1"]
     assert domain.find("devices/interface/bandwidth/inbound").get("average") == "10000"
     assert libvirt.pending(node).live == ()
 

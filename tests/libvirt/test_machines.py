@@ -114,17 +114,31 @@ def test_a_create_that_fails_or_meets_a_stale_volume_is_finished_by_the_next_up(
     host.virsh("vol-create-as", "kubewright", boot, "1G", "--format", "qcow2")
     assert "br-lab" in up(project, check=False).stdout  # there is no such bridge yet
     assert host.virsh("domstate", NODE) == "shut off"
+    (seed,) = host.pool_folder.glob("*.iso")
+    assert b"PRIVATE KEY" not in seed.read_bytes()
     write_to(host.pool_folder / boot)
 
     subprocess.run(["ip", "link", "add", "br-lab", "up", "type", "bridge"], check=True)
     try:
         up(project)
         assert capacity(host, "vda") == 2 * GIB
+        assert b"PRIVATE KEY" in seed.read_bytes()
         wait_for(lambda: "idle guest" in libvirt.console(node), "a boot from a blank disk over the base")
         assert host.networks() == []
         project.assert_no_changes()
     finally:
         subprocess.run(["ip", "link", "delete", "br-lab"], check=True)
+
+
+@pytest.mark.slow
+def test_a_provider_that_fails_over_the_first_boot_data_leaves_no_key_in_the_temporary_folder(host, image, tmp_path):
+    project = machines(tmp_path, config(host.uri, image))
+    (failing := tmp_path / "bin/mkisofs").parent.mkdir()
+    failing.symlink_to("/bin/false")
+    (temporary := tmp_path / "tmp").mkdir()
+    project.env |= {"PATH": f"{failing.parent}:{project.env['PATH']}", "TMPDIR": str(temporary)}
+    assert up(project, check=False).returncode
+    assert [path.read_text() for path in temporary.glob("cloudinit*/user-data")] == ["#cloud-config\n"]
 
 
 @pytest.mark.slow

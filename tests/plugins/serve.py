@@ -1,7 +1,7 @@
 """Serves a hypervisor's stand-in: a few resource types, written on plain dictionaries."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, NoReturn
@@ -17,6 +17,8 @@ from kubewright.tools.plugins.serve import Failure, differences
 from kubewright.tools.plugins.wire import UNKNOWN, Properties, decode, encode, provider_pb2
 
 __all__ = ["UNKNOWN", "Call", "Diff", "Failure", "PartlyMade", "Properties", "Resource", "differences", "serve"]
+
+Connect = Callable[[Properties], object]
 
 
 class PartlyMade(Failure):
@@ -110,8 +112,8 @@ def _recording(context: grpc.ServicerContext, inputs: Struct):
 
 
 class _Provider:
-    def __init__(self, package: str, resources: Mapping[str, Resource]) -> None:
-        self._package, self._resources = package, resources
+    def __init__(self, package: str, resources: Mapping[str, Resource], connect: Connect | None) -> None:
+        self._package, self._resources, self._connect = package, resources, connect
         self._config: Properties = {}
 
     def _open(self, request, **values: Struct) -> tuple[Resource, Call]:
@@ -126,6 +128,8 @@ class _Provider:
     def configure(self, request, _):
         given = decode(request.args)
         self._config = {key: _setting(given[key]) for key in given.keys() - shared.ENGINE_KEYS}
+        if self._connect:
+            self._connect(self._config)
         return shared.CONFIGURED
 
     def check(self, request, _):
@@ -165,9 +169,11 @@ class _Provider:
         return Empty()
 
 
-def serve(package: str, resources: Mapping[str, Resource], *, config: frozenset[str]) -> NoReturn:
-    """Run as the plugin `package`. `config` names the provider's inputs that are modelled."""
-    provider = _Provider(package, resources)
+def serve(
+    package: str, resources: Mapping[str, Resource], *, config: frozenset[str], connect: Connect | None = None
+) -> NoReturn:
+    """Run as the plugin `package`. `config` names the provider's inputs that are modelled; `connect` gets them."""
+    provider = _Provider(package, resources, connect)
     handlers = {
         "CheckConfig": lambda request, _: shared.accept(package, request, config),
         "Configure": provider.configure,

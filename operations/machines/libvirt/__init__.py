@@ -1,7 +1,7 @@
 """Machines on libvirt hosts."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 from xml.etree.ElementTree import Element
 
@@ -9,9 +9,10 @@ from kubewright.model.errors import KubewrightError, NodeError
 from kubewright.model.plan import Image, Node
 from kubewright.model.run import Job
 from kubewright.operations.machines.base import Hypervisor, Machine
-from kubewright.operations.machines.libvirt import console, hardware, image_source, images, names, preflight
-from kubewright.operations.machines.libvirt.guest import OFF, Guest, mark_of, own_disks
-from kubewright.operations.machines.libvirt.host import Host
+from kubewright.operations.machines.libvirt import console, hardware, image_source, images, names, preflight, remains
+from kubewright.operations.machines.libvirt.attachments import own_disks
+from kubewright.operations.machines.libvirt.guest import OFF, Guest, mark_of
+from kubewright.operations.machines.libvirt.host import Host, reachable
 from kubewright.operations.machines.libvirt.pool import Pool
 from kubewright.operations.reporting.findings import Finding, Pending
 from kubewright.operations.reporting.progress import together
@@ -28,7 +29,7 @@ class Libvirt(Hypervisor):
         super().__init__(job)
         assert self.plan.libvirt
         self.settings = self.plan.libvirt
-        self.hosts = {name: Host(name, uri) for name, uri in self.settings.hosts.items()}
+        self.hosts = reachable(self.plan)
         self.cluster_id = job.identity.cluster_id
 
     def _pool(self, node: Node) -> Pool:
@@ -60,17 +61,34 @@ class Libvirt(Hypervisor):
             if any(node.host == host.name for node in self.plan.nodes)
         ]
         found += [finding for findings in together(preflight.HostChecks.run, checks) for finding in findings]
+        if len(self.hosts) > 1 and not any(finding.blocking for finding in found):
+            found += self._doubles()
         return list(dict.fromkeys(found))
 
+    def _doubles(self) -> Iterator[Finding]:
+        """A host that was lost is in use again, with machines that have successors by now."""
+        machines = self._machines()
+        chosen = {machine.mark.node: machine for machine in machines}
+        for old in (machine for machine in machines if machine is not chosen[machine.mark.node]):
+            yield remains.superseded(self.hosts[old.host or ""], old.mark.node, old.running, blocking=True)
+
+    def remains(self) -> list[Finding]:
+        pools = (Pool(Host(name, self.settings.hosts[name]), self.settings.pool) for name in self.plan.lost_hosts)
+        return [finding for pool in pools for finding in remains.on_lost_host(pool, self.cluster_id)]
+
     def inventory(self) -> dict[str, Machine]:
-        hosts = list(self.hosts.values())
+        return {machine.mark.node: machine for machine in self._machines()}
+
+    def _machines(self) -> list[Machine]:
+        """Of two for one node, the planned one comes last."""
+        hosts, planned = list(self.hosts.values()), {(node.name, node.host) for node in self.plan.nodes}
         machines = [
             machine
             for host, domains in zip(hosts, together(Host.domains, hosts), strict=True)
             for domain in domains
             if (machine := self._machine(host, domain))
         ]
-        return {machine.mark.node: machine for machine in machines}
+        return sorted(machines, key=lambda machine: (machine.mark.node, machine.host) in planned)
 
     def occupant(self, node: Node) -> Machine | None:
         host = self.hosts.get(node.host or "")
@@ -123,6 +141,17 @@ class Libvirt(Hypervisor):
 
     def start(self, node: Node) -> None:
         self._guest(node).start()
+
+    def require_free(self, node: Node, deleting: bool) -> None:
+        if deleting or not node.devices or not (host := self.hosts.get(node.host or "")):
+            return
+        for domain in host.domains():
+            if (name := domain.findtext("name")) != node.name and "id" in domain.attrib:
+                for address in sorted(hardware.devices_of(domain).keys() & hardware.wanted_devices(node)):
+                    raise KubewrightError(
+                        f"{node.name}: the machine {name} holds the device {address}; "
+                        f"take it from there first, and give it to {node.name} in the next `pulumi up`"
+                    )
 
     def console(self, node: Node) -> str:
         try:

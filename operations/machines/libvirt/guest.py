@@ -9,9 +9,10 @@ from xml.etree.ElementTree import Element
 from kubewright.model.errors import NodeError
 from kubewright.model.identity import Mark
 from kubewright.model.plan import Libvirt, Node
-from kubewright.operations.machines.libvirt import hardware, names
+from kubewright.operations.machines.libvirt import attachments, hardware
+from kubewright.operations.machines.libvirt.attachments import Swap, own_disks
 from kubewright.operations.machines.libvirt.host import Host, VirshError, aiming_at
-from kubewright.operations.machines.libvirt.pool import GIB
+from kubewright.operations.machines.libvirt.pool import GIB, Pool
 from kubewright.operations.reporting.findings import Pending
 from kubewright.operations.reporting.progress import NotYet, say, wait
 
@@ -22,15 +23,19 @@ def mark_of(domain: Element) -> Mark | None:
     return Mark.find(domain.findtext("description", ""))
 
 
-def own_disks(domain: Element, mark: Mark) -> list[Element]:
-    """Those that we made. Any that the user attached is left alone."""
-    prefix = names.volume_prefix(mark)
-    disks = domain.iterfind("devices/disk")
-    return [disk for disk in disks if PurePosixPath(hardware.disk_path(disk)).name.startswith(prefix)]
-
-
 def _limits(rates: tuple[int, int]) -> str:
     return "/".join(f"{rate / 125:g}" if rate else "unlimited" for rate in rates)
+
+
+def _swapped(domain: Element, swaps: list[Swap]) -> Element:
+    """With spare ports again, so that the next disk or card needs no restart."""
+    for devices in domain.iterfind("devices") if swaps else ():
+        for old in (swap.old for swap in swaps if swap.old is not None):
+            devices.remove(old)
+        devices.extend(swap.new for swap in swaps if swap.new is not None)
+        coming = sum(swap.old is None for swap in swaps)
+        devices.extend(hardware.ports(coming + hardware.SPARE_PORTS - hardware.free_ports(domain)))
+    return domain
 
 
 class Guest:
@@ -66,6 +71,19 @@ class Guest:
         ]
         return tuple(f"{what} {old} -> {new}{unit}" for what, old, new, unit in pairs if old != new)
 
+    def _swaps(self, domain: Element) -> list[Swap]:
+        return attachments.swaps(domain, self.node, self.mark, self.settings.dropped.get(self.node.name, ()))
+
+    def _possible(self, swaps: list[Swap]) -> list[Swap]:
+        """The provider makes a new disk's volume, and a stopped machine is started before that."""
+
+        def has_volume(new: Element | None) -> bool:
+            if new is None or new.tag != "disk":
+                return True
+            return PurePosixPath(hardware.disk_path(new)).name in Pool(self.host, self.settings.pool).volumes()
+
+        return [swap for swap in swaps if has_volume(swap.new)]
+
     def pending(self) -> Pending:
         domain = self._xml()
         live = [f"{label} {old} -> {new} GiB" for label, _, old, new in self._undersized(domain)]
@@ -73,11 +91,19 @@ class Guest:
             live.append(f"bandwidth {_limits(had)} -> {_limits(wanted)} Mbit/s")
         state = self.host.state(self.node.name)
         stopped = () if state == "running" else ("powered off" if state == OFF else state,)
-        return Pending(tuple(live), stopped + self._needing_restart(domain))
+        plugged, rest = attachments.divide(domain, self._swaps(domain))
+        return Pending(
+            (*live, *(swap.reason for swap in plugged)),
+            (*stopped, *self._needing_restart(domain), *(swap.reason for swap in rest)),
+        )
 
     def update(self) -> None:
         domain = self._xml()
         running = "id" in domain.attrib
+        if running and (plugged := self._possible(attachments.divide(domain, self._swaps(domain))[0])):
+            for new in (swap.new for swap in plugged if swap.new is not None):
+                self.host.submit("attach-device", new, "--domain", self.node.name, "--live", "--config")
+            domain = self._xml()
         for _, disk, _, size in list(self._undersized(domain)):
             if running:
                 self._virsh("blockresize", "--path", hardware.disk_target(disk), "--size", f"{size}GiB")
@@ -113,12 +139,13 @@ class Guest:
             self._virsh("resume")
         if state != OFF:
             return
-        self.update()
         domain = self._xml("--inactive", "--security-info")
+        swaps = self._possible(self._swaps(domain))
         # The definition changes only while the machine is off, so a killed run leaves no change waiting for a reboot.
-        if changes := self._needing_restart(domain):
+        if changes := (*self._needing_restart(domain), *(swap.reason for swap in swaps)):
             say(self.node.name, ", ".join(changes))
-            self.host.submit("define", self._reconfigured(domain))
+            self.host.submit("define", _swapped(self._reconfigured(domain), swaps))
+        self.update()
         if network := hardware.attribute(domain, "devices/interface[@type='network']/source", "network"):
             with aiming_at(lambda: network in self.host.names("net-list")):
                 self.host.virsh("net-start", "--network", network)

@@ -12,6 +12,7 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
 from kubewright.model.errors import FixableError, KubewrightError
+from kubewright.model.plan import Plan
 from kubewright.operations.clients import process
 from kubewright.operations.reporting.progress import NotYet
 
@@ -124,3 +125,9 @@ class Host:
     def version(self) -> tuple[int, ...]:
         found = re.search(r"daemon: ([\d.]+)", self.virsh("version", "--daemon"))
         return tuple(map(int, found[1].split("."))) if found else ()
+
+
+def reachable(plan: Plan) -> dict[str, Host]:
+    """The hosts that may be called: all but the lost ones."""
+    assert plan.libvirt
+    return {name: Host(name, uri) for name, uri in plan.libvirt.hosts.items() if name not in plan.lost_hosts}

@@ -7,19 +7,16 @@ without it counts as absent. Uploads that overlap, from any machine, write the s
 import io
 import os
 import re
-import shutil
 import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
-from typing import IO
 
 from kubewright.model.errors import KubewrightError
 from kubewright.model.plan import Image, Plan
 from kubewright.model.run import Credentials
 from kubewright.operations.machines.libvirt import image_source
-from kubewright.operations.machines.libvirt.host import Host, VirshError, aiming_at
+from kubewright.operations.machines.libvirt.host import Host, aiming_at, reachable
 from kubewright.operations.machines.libvirt.image_source import CHUNK, SECTOR
 from kubewright.operations.machines.libvirt.pool import GIB, Pool
 from kubewright.operations.reporting.progress import say
@@ -46,25 +43,9 @@ def fetch(pool: Pool, image: Image, key: str) -> None:
                 pool.create(name, size, "raw")
             file.seek(0)
             first_sector = file.read(SECTOR)
-            _write(pool, name, SECTOR, file)
-            _write(pool, name, 0, io.BytesIO(first_sector))
+            pool.write(name, SECTOR, file)
+            pool.write(name, 0, io.BytesIO(first_sector))
         pool.refresh()  # libvirt now sees the format and the size of the disk
-
-
-def _write(pool: Pool, name: str, offset: int, source: IO[bytes]) -> None:
-    """Through a pipe, because virsh reads a file only from its start."""
-    reader, writer = os.pipe()
-
-    def feed() -> None:
-        with open(writer, "wb") as pipe:
-            shutil.copyfileobj(source, pipe, CHUNK)
-
-    words = ("--pool", pool.name, "--vol", name, "--file", f"/dev/fd/{reader}", "--offset", str(offset))
-    with ThreadPoolExecutor(1) as threads, open(reader, "rb"):  # closed first, which ends a feed that nobody reads
-        feeding = threads.submit(feed)
-        pool.host.virsh("vol-upload", *words, timeout=6 * 3600, pass_fds=[reader])
-    if failure := feeding.exception():
-        raise VirshError(f"the upload of {name} stopped: {failure}; try again")
 
 
 def unused(plan: Plan, credentials: Credentials, wanted: bool) -> list[tuple[str, Callable[[], None]]]:
@@ -75,8 +56,7 @@ def unused(plan: Plan, credentials: Credentials, wanted: bool) -> list[tuple[str
         with suppress(KubewrightError):  # its file is gone, so no volume can be matched to it
             kept.add(image_source.volume_name(image))
     found: list[tuple[str, Callable[[], None]]] = []
-    for name, uri in plan.libvirt.hosts.items():
-        host = Host(name, uri)
+    for name, host in reachable(plan).items():
         pool, in_use = Pool(host, plan.libvirt.pool), _in_use(host)
         for each in pool.volumes():
             ours = _IMAGE_NAME.fullmatch(each) and not _DISK_NAME.fullmatch(each)

@@ -1,13 +1,17 @@
 """The storage pool that holds base images and disks."""
 
+import os
 import re
+import shutil
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
+from typing import IO
 from xml.etree.ElementTree import Element, SubElement
 
 from kubewright.operations.machines.libvirt import names
-from kubewright.operations.machines.libvirt.host import Host, aiming_at
+from kubewright.operations.machines.libvirt.host import Host, VirshError, aiming_at
 from kubewright.operations.reporting.progress import say, wait
 
 GIB = 2**30
@@ -102,3 +106,18 @@ class Pool:
         volume = self.volume(name)
         self.delete(name)
         self.create(name, volume.capacity, "qcow2", volume.backing)
+
+    def write(self, name: str, offset: int, source: IO[bytes]) -> None:
+        """Through a pipe, because virsh reads a file only from its start."""
+        reader, writer = os.pipe()
+
+        def feed() -> None:
+            with open(writer, "wb") as pipe:
+                shutil.copyfileobj(source, pipe, 2**20)
+
+        words = ("--pool", self.name, "--vol", name, "--file", f"/dev/fd/{reader}", "--offset", str(offset))
+        with ThreadPoolExecutor(1) as threads, open(reader, "rb"):  # closed first, which ends a feed that nobody reads
+            feeding = threads.submit(feed)
+            self.host.virsh("vol-upload", *words, timeout=6 * 3600, pass_fds=[reader])
+        if failure := feeding.exception():
+            raise VirshError(f"the upload of {name} stopped: {failure}; try again")

@@ -154,6 +154,7 @@ class HostChecks:
     def _nat(self) -> Iterator[Finding]:
         network = self.plan.network
         if not self.creating:
+            yield from self._bridges()
             return
         if self.host.is_remote:
             yield Finding(
@@ -181,7 +182,7 @@ class HostChecks:
 
     def _bridges(self) -> Iterator[Finding]:
         network = self.plan.network
-        links = {(nic.bridge, nic.vlan) for node in self.creating for nic in node.nics}
+        links = {(nic.bridge, nic.vlan) for node in self.nodes for nic in node.nics}
         if network.bridge and self.creating:
             links.add((network.bridge, network.vlan))
         if any(vlan for _, vlan in links) and self.host.version < (11,):

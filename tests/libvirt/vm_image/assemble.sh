@@ -10,6 +10,8 @@ shift
 mkdir root
 for layer; do tar -xpf "$layer" -C root --numeric-owner --xattrs; done
 tar -xf "$kernel" -C root ./boot ./usr/lib/modules
+tar -xf "$kernel" -C root --wildcards './usr/lib/*timesync*'
+chroot root systemd-sysusers
 release=$(ls root/usr/lib/modules)
 modules=root/usr/lib/modules/$release
 

@@ -1,3 +1,4 @@
+from tests.plugins.libvirt.base import connect
 from tests.plugins.libvirt.domain import Domain
 from tests.plugins.libvirt.network import Network
 from tests.plugins.libvirt.storage import CloudInitDisk, Volume
@@ -11,4 +12,4 @@ RESOURCES = {
 }
 
 if __name__ == "__main__":
-    serve("libvirt", RESOURCES, config=frozenset({"uri"}))
+    serve("libvirt", RESOURCES, config=frozenset({"uri"}), connect=connect)

@@ -20,6 +20,11 @@ def run(*command: str, stdin: str = "") -> str:
     return done.stdout.strip()
 
 
+def connect(config: Properties) -> None:
+    """The provider does as soon as it is configured, even if it has nothing to do."""
+    run("virsh", "--quiet", "--connect", config["uri"], "uri")
+
+
 def virsh(call: Call, *words: str, stdin: str = "") -> str:
     return run("virsh", "--quiet", "--connect", call.config["uri"], *words, stdin=stdin)
 

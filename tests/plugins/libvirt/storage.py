@@ -1,5 +1,6 @@
 """Volumes and cloud-init disks."""
 
+import shutil
 import tempfile
 import threading
 import uuid
@@ -70,15 +71,19 @@ class CloudInitDisk(Bridged):
     def create(self, call: Call) -> tuple[str, Properties]:
         name, pool = call.news["name"], call.news["pool"]
         files = {"user-data": "userData", "meta-data": "metaData", "network-config": "networkConfig"}
-        with tempfile.TemporaryDirectory() as folder, _pools:
+        folder = tempfile.mkdtemp(prefix="cloudinit")  # it stays if mkisofs fails or the pool cannot be read
+        with _pools:
             for file, key in files.items():
                 Path(folder, file).write_text(call.news.get(key, ""))
             iso = Path(folder, name)
             sources = (str(Path(folder, file)) for file in files)
             run("mkisofs", "-output", str(iso), "-volid", "cidata", "-joliet", "-rock", *sources)
             virsh(call, "pool-refresh", pool)
-            submit(call, "vol-create", _definition(name, iso.stat().st_size, "raw"), pool)
-            virsh(call, "vol-upload", name, str(iso), "--pool", pool)
+            try:
+                submit(call, "vol-create", _definition(name, iso.stat().st_size, "raw"), pool)
+                virsh(call, "vol-upload", name, str(iso), "--pool", pool)
+            finally:
+                shutil.rmtree(folder)
         return self.created(call, f"{virsh(call, 'vol-key', name, '--pool', pool)};{uuid.uuid4()}")
 
     def observe(self, call: Call, key: str) -> Properties | None:
