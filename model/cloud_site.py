@@ -140,7 +140,7 @@ def _time(servers: tuple[str, ...]) -> str:
     """Only these servers, also where the image names a pool. Early in a boot, waiting for a unit would hang."""
     absent = "cluster.ntp: the image has neither chrony nor systemd-timesyncd; add one, or remove the key"
     return lines(
-        "conf= unit=",
+        "conf= unit= timesyncd=systemd/system/systemd-timesyncd.service",
         "for file in /etc/chrony.conf /etc/chrony/chrony.conf; do [ ! -e $file ] || conf=$file; done",
         'if [ -n "$conf" ] && command -v chronyd >/dev/null; then',
         "unit=chronyd",
@@ -149,7 +149,7 @@ def _time(servers: tuple[str, ...]) -> str:
         f"sed -i -E '/^{_BEGIN}$/,$!s/^(server|pool|sourcedir)\\s/{_OFF}&/' $conf"
         if servers
         else f"sed -i 's/^{_OFF}//' $conf",
-        "elif systemctl cat systemd-timesyncd >/dev/null 2>&1; then",
+        "elif [ -e /lib/$timesyncd ] || [ -e /etc/$timesyncd ]; then",
         "unit=systemd-timesyncd",
         write(_TIMESYNCD, f"[Time]\nNTP=\nNTP={' '.join(servers)}\nFallbackNTP=\n")
         if servers

@@ -32,7 +32,8 @@ def with_dropped(plan: Plan, previous: Plan | None) -> Plan:
     """With `libvirt.dropped`, which a machine keeps until it is rebuilt."""
     if not (plan.libvirt and previous and previous.libvirt):
         return plan
-    before, dropped = {node.name: node for node in previous.nodes}, {}
+    before = {node.name: node for node in previous.nodes}
+    dropped: dict[str, tuple[str, ...]] = {}
     for node in plan.nodes:
         if (was := before.get(node.name)) and was.birth == node.birth:
             gone = {*previous.libvirt.dropped.get(node.name, ()), *_attached(was)} - _attached(node)
