@@ -68,6 +68,7 @@ CASES = {
     "talos.extensions": Case(["iscsi-tools"]),
     "talos.kernelArgs": Case(["mitigations=off"]),
     "talos.patches": Case([{"machine": {"sysctls": {"vm.nr_hugepages": "8"}}}]),
+    "cloudInit": Case({"timezone": "Europe/Paris"}),
     "profile": Case("big", PROFILES),
     "cluster.name": Case("other", fixed=True),
     "cluster.distribution": Case(
@@ -80,7 +81,6 @@ CASES = {
     "cluster.talos.version": Case("1.12.7"),
     "cluster.talos.factory": Case("https://factory.example.org"),
     "cluster.sshKeys": Case([SSH_KEY]),
-    "cluster.cloudInit": Case({"timezone": "Europe/Paris"}),
     "cluster.registryMirrors": Case({"docker.io": ["https://mirror.example.org"]}),
     "cluster.kubernetesDownloads": Case("https://mirror.example.org/release", steers=steering.next_upgrade),
     "cluster.scheduleOnControlPlanes": Case(True),
