@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar, TypeVarTuple
 
@@ -30,6 +30,7 @@ class Draft:
     config: StackConfig
     stack: str
     previous: Plan | None
+    _seats: dict[str, list[Seat]] = field(default_factory=dict, init=False, compare=False)
 
     @property
     def name(self) -> str:
@@ -64,6 +65,11 @@ class Draft:
 
     def seats(self, name: str) -> list[Seat]:
         """The nodes that the pool has, in the Plan's order."""
+        if name not in self._seats:
+            self._seats[name] = self._read_seats(name)
+        return self._seats[name]
+
+    def _read_seats(self, name: str) -> list[Seat]:
         pool = self.config.pools[name]
         size, plain = pool.size, NodeConfig()
         if pool.count is None:

@@ -11,7 +11,6 @@ from kubewright.model.planner.cascade import Group, read
 from kubewright.model.planner.cluster import MAX_NAME
 from kubewright.model.planner.draft import Draft, attempt
 from kubewright.model.planner.nodes import REGION, ZONE
-from kubewright.model.words import some
 
 MAX_DISKS, MAX_DEVICES, MAX_NICS = 14, 16, 15  # the slots that a Proxmox VM has left
 
@@ -148,10 +147,10 @@ def _nics(draft: Draft, group: Group) -> Iterator[str]:
         yield f"{key}: {len(nics)} more cards do not fit a VM; use at most {MAX_NICS}"
     for index, nic in enumerate(nics):
         if first := nic.first_address:
-            if not group.has_own_cards and (named := [seat.name for seat in group.seats if not seat.number]):
+            if not group.has_own_cards and not all(seat.number for seat in group.seats):
                 yield (
                     f"{key}[{index}].firstAddress: is for counted nodes; "
-                    f"give {some(named)} `nics` of their own, each with its address as firstAddress"
+                    "give each node `nics` of its own, with its address as firstAddress"
                 )
                 continue
             count = 1 if group.has_own_cards else draft.config.pools[group.pool].count

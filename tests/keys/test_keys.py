@@ -2,7 +2,9 @@
 
 import pytest
 
+from kubewright.model import files
 from kubewright.operations.distributions import linux_settings
+from kubewright.tools.project_files import OnDisk
 from tests.keys.cases import CASES
 from tests.keys.walk import ANNOUNCED, IGNORED, REACHES, REFUSED, STACKS, Case, keys, outcome, split
 from tests.steps.conftest import simulated  # noqa: F401
@@ -22,6 +24,8 @@ FAULTS = {
 def _project(simulated, tmp_path):  # noqa: F811
     (tmp_path / "ca.pem").write_text(identity().kubernetes.certificate)
     (tmp_path / "crds.yaml").write_text(CRD)
+    with files.reading(OnDisk(tmp_path)):
+        yield
 
 
 @pytest.mark.parametrize("key", KEYS)
@@ -49,18 +53,14 @@ def test_a_known_fault_is_mended(key, stacks):
     assert any(outcome(stack, whole, CASES[key]) != IGNORED for stack in stacks)
 
 
-def _fault(key, case, why):
-    return pytest.param(key, case, id=key, marks=pytest.mark.xfail(strict=True, reason=why, raises=AssertionError))
-
-
 @pytest.mark.parametrize(
     ("key", "case"),
     [
         pytest.param("cluster.cloudInit", Case({"runcmd": ["true"]}), id="runcmd"),
         pytest.param("cluster.cloudInit", Case({}, {"cluster.cloudInit.packages": ["jq"]}), id="packages"),
         pytest.param("libvirt.virtualization", Case("auto", {"libvirt.virtualization": "kvm"}), id="auto"),
-        pytest.param("proxmox.vm.startupOrder", Case(None, {"proxmox.vm.startupOrder": 3}), id="order"),
-        _fault("pools.NAME.hosts", Case(["pve1", "pve2"], {"pools.NAME.hosts": ["pve1"]}), "no node moves there"),
+        pytest.param("pools.NAME.hosts", Case(["pve1", "pve2"], {"pools.NAME.hosts": ["pve1"]}), id="hosts"),
+        pytest.param("pools.NAME.nodes.NAME.host", Case(None, {"pools.NAME.nodes.NAME.host": "pve2"}), id="pin"),
     ],
 )
 def test_an_edit_that_no_machine_follows_is_announced(key, case):

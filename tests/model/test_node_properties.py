@@ -10,6 +10,8 @@ from kubewright.model.changes import changes, refusals
 from kubewright.model.errors import ConfigError
 from kubewright.model.plan import Plan
 from tests.model.samples import DOCKER, GONE, KUBEADM, LIBVIRT, plan
+from tests.model.test_named_nodes import AT, NAMED, SIX
+from tests.model.test_properties import JUNK
 
 SEEDS = range(4)
 HOSTS = ["pve1", "pve2", "pve3", "pve4"]
@@ -111,3 +113,23 @@ def test_writing_a_counted_pool_out_changes_nothing(stack):
         for node in rng.sample(counted.nodes, len(counted.nodes)):
             edits[f"pools.{node.pool}.nodes.{node.name}.address"] = node.address
         assert plan(edits) == plan(edits, counted) == counted
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        *(f"pools.control.{key}" for key in ("count", "firstAddress", "firstAddress6", "firstVmId", "nodes", "hosts")),
+        *(f"{AT}.athos{key}" for key in ("", ".address", ".address6", ".vmId", ".host", ".absent")),
+        *("proxmox.maintenance", "proxmox.lostHosts", "network.reserved"),
+    ],
+)
+def test_junk_around_named_nodes_gives_a_plan_or_messages(key):
+    start = NAMED | SIX | {"proxmox.maintenance": "pve3"}
+    old = plan(start)
+    for value in JUNK:
+        try:
+            new = plan({name: each for name, each in start.items() if name != key} | {key: value}, old)
+        except ConfigError as error:
+            assert error.problems and all(": " in each and "; " in each for each in error.problems), error.problems
+        else:
+            assert all(node.address and node.host in HOSTS for node in new.nodes)

@@ -131,7 +131,7 @@ def test_giving_up_data_disks_needs_consent_and_a_held_node_cannot_stay():
 
 @pytest.mark.parametrize(("start", "hosts"), [({}, ["pve1", "pve2"]), ({"pools.control.count": 1}, ["pve1"])])
 def test_a_lost_quorum_points_to_restore(start, hosts):
-    (refusal,) = refusals(*after(start, start | {"proxmox.lostHosts": hosts}))
+    (refusal,) = refusals(*after(start, start | {"proxmox.lostHosts": hosts, "proxmox.endpoint": "pve3"}))
     assert refusal.startswith("proxmox.lostHosts: ") and "kubewright restore" in refusal
 
 
