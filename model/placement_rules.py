@@ -27,7 +27,7 @@ def refusals(old: Plan, new: Plan) -> Iterator[str]:
         yield (
             f"{new.backend}.lostHosts: {len(lost)} of {len(old.control_planes)} control planes "
             f"({some([node.name for node in lost])}) are lost, so etcd has no quorum to take in new ones; keep the "
-            "line, run `pulumi destroy`, and bring the cluster back with `kubewright restore` (docs/recovery.md)"
+            "line, and bring the cluster back from a backup with `kubewright restore` (docs/recovery.md)"
         )
 
 
