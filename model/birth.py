@@ -73,4 +73,4 @@ def explain(was: Node, old: Plan, node: Node, new: Plan) -> str:
     if was.host in new.lost_hosts:
         moved = (each.text for each in differences(was, node, new, "migrate"))
         found = [f"its host {was.host} is lost", *moved, *found]
-    return ", ".join(found) or "network or VM settings changed while it was held"
+    return ", ".join(found) or "made for other network or VM settings"
