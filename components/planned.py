@@ -8,6 +8,7 @@ from pulumi import ResourceOptions
 from kubewright.components.context import ClusterContext
 from kubewright.components.history import Remembering
 from kubewright.components.identity import ClusterIdentity
+from kubewright.components.machines import backend_for
 from kubewright.components.neighbours import Neighbour, move_in
 from kubewright.components.settings import Settings
 from kubewright.model import rules
@@ -29,6 +30,7 @@ class Planned(Remembering):
         """Registers the component. Raises ConfigError for bad settings and refused changes."""
         config = as_typed(settings.config, pulumi.get_stack())
         plan = parse(config, pulumi.get_stack())  # before the first resource, this one included
+        opts = ResourceOptions.merge(opts, ResourceOptions(state_migrations=backend_for(plan).migrations(plan)))
         self._register(kind, name, ResourceOptions.merge(opts, ResourceOptions(depends_on=list(settings.sources))))
         history, last = self.history, self.history.intent
         restoring = last if last and last.restoring and not history.finished else None
