@@ -73,8 +73,13 @@ def test_its_node_is_made_elsewhere_with_no_call_to_it_and_its_leftovers_are_fou
     assert (calls, host.domains(), len(host.volumes())) == ([], [], 1)
 
 
-def test_a_stack_is_destroyed_without_rebuilding_that_node_first(project, host, second):
+@pytest.mark.parametrize("with_program", [True, False], ids=["refresh", "state-delete"])
+def test_a_stack_is_destroyed_without_rebuilding_that_node_first(project, host, second, with_program):
     with lost(second) as calls:
-        project.pulumi("refresh", "--yes", "--run-program")
+        if with_program:
+            project.pulumi("refresh", "--yes", "--skip-preview", "--run-program")
+        else:
+            (provider,) = (each["urn"] for each in project.resources() if each["urn"].endswith("libvirt::lab-two"))
+            project.pulumi("state", "delete", "--yes", "--target-dependents", provider)
         project.destroy()
     assert (calls, host.domains(), len(host.volumes())) == ([], [], 1)

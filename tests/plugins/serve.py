@@ -170,7 +170,12 @@ class _Provider:
 
 
 def serve(
-    package: str, resources: Mapping[str, Resource], *, config: frozenset[str], connect: Connect | None = None
+    package: str,
+    resources: Mapping[str, Resource],
+    *,
+    config: frozenset[str],
+    connect: Connect | None = None,
+    escort=None,
 ) -> NoReturn:
     """Run as the plugin `package`. `config` names the provider's inputs that are modelled; `connect` gets them."""
     provider = _Provider(package, resources, connect)
@@ -185,4 +190,4 @@ def serve(
         "Delete": provider.delete,
         "Cancel": lambda *_: Empty(),
     }
-    shared.serve(package, resources, handlers, stop=lambda: None)
+    shared.serve(package, resources, escort.around(handlers) if escort else handlers, stop=lambda: None)
