@@ -1,15 +1,35 @@
 """The Pulumi program: stack config in, outputs out."""
 
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
 import pulumi
 from pulumi.runtime import config as runtime_config
 
+from kubewright.components.inputs import without_traceback
+from kubewright.model import clear_passwords
+from kubewright.model.errors import ConfigError
+from kubewright.operations.project.stack_files import read_config
 from kubewright.stacks.cluster import Cluster
+
+
+@without_traceback()
+def _refuse_clear_passwords(public: Mapping[str, Any]) -> None:
+    problems = clear_passwords.problems(public)
+    with suppress(ConfigError):  # only the file tells which values of a secret section are encrypted
+        problems = problems or clear_passwords.problems(read_config(Path(f"Pulumi.{pulumi.get_stack()}.yaml")))
+    if problems:
+        raise ConfigError(problems)
 
 
 def main() -> None:
     # The SDK has no public way to list keys, and a misspelt one must not go unnoticed.
     config = runtime_config.get_config_env() | runtime_config.CONFIG.get()
-    cluster = Cluster("cluster", config, [key for key in config if runtime_config.is_config_secret(key)])
+    secret_keys = [key for key in config if runtime_config.is_config_secret(key)]
+    _refuse_clear_passwords({key: value for key, value in config.items() if key not in secret_keys})
+    cluster = Cluster("cluster", config, secret_keys)
     outputs = {
         "kubeconfig": cluster.kubeconfig,
         "talosconfig": cluster.talosconfig,

@@ -15,7 +15,7 @@ from kubewright.model.merge import Additive
 
 def _path(value: Any) -> str:
     path = text(value)
-    if not re.fullmatch(r"(/(?!\.\.?(/|$))[\w.@+:-]{1,255}){2,32}", path, re.ASCII):
+    if len(path) > 255 or not re.fullmatch(r"(/(?!\.\.?(/|$))[\w.@+:-]+){2,}", path, re.ASCII):
         raise ValueError("is not a file's path; give an absolute one in a folder, like /etc/kubernetes/audit.yaml")
     if fix := owner_of_file(path):
         raise ValueError(f"is not a place for your files; {fix}")

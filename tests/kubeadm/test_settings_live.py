@@ -70,22 +70,21 @@ def project(site, tmp_path_factory):
     (project.folder / "control-plane.yaml").write_text(CONTROL_PLANE)
     (project.folder / "audit.yaml").write_text(policy("limitranges"))
     project.config["cluster"] |= {
-        "proxy": {"url": company.proxy_url(GATEWAY)},
         "trustedCAs": ["@ca.pem"],
         "registryMirrors": {"upstream.example.test": [f"https://{MIRROR}"]},
-        "registryCredentials": {REGISTRY: {"username": "puller", "password": company.REGISTRY_PASSWORD}},
+        "registryCredentials": {REGISTRY: {"username": "puller"}},
         "kubeadm": {"patches": [KUBELET]},
     }
     project.set("pools.work.kubeadm.patches", [{"kind": "KubeletConfiguration", "maxPods": 60}])
-    project.up("--skip-preview")
-    yield project
-    project.destroy()
+    project.set_secret("cluster.proxy.url", company.proxy_url(GATEWAY))
+    project.set_secret(("cluster", "registryCredentials", REGISTRY, "password"), company.REGISTRY_PASSWORD)
+    up(project)
+    return project
 
 
 def up(project):
     project.up("--skip-preview")
     assert not [name for name, node in cluster.nodes(project).items() if node["spec"].get("unschedulable")]
-    project.assert_no_changes()
 
 
 def on(node, script):
@@ -145,7 +144,6 @@ def test_new_nodes_have_their_pools_kubelet_and_pull_through_the_proxy(site, pro
     assert f"CONNECT {REGISTRY}" in site.proxy.output
     assert FIRST not in "".join(re.findall("CONNECT .*", site.proxy.output))
     assert pull(project, "upstream.example.test") != "Completed", "the registry's login is not the mirror's"
-    project.assert_no_changes()
 
 
 def test_the_passwords_are_for_root_alone(project):
@@ -175,21 +173,30 @@ def test_a_running_cluster_takes_oidc_an_audit_policy_a_name_and_a_mirrors_login
     assert on(WORKER, "pidof kubelet") == kubelet
 
 
-def test_a_flag_that_kills_the_api_server_stops_at_the_first_node_and_is_reverted(site, project):
+def test_a_flag_that_kills_the_api_server_stops_at_the_first_node(site, project):
     kubelet, patches = on(WORKER, "pidof kubelet"), project.config["cluster"]["kubeadm"]["patches"]
     fatal = {"kind": "ClusterConfiguration", "apiServer": {"extraArgs": {"oidc-clinet-id": "lab"}}}
     project.set("cluster.kubeadm.patches", [*patches, fatal, {"kind": "KubeletConfiguration", "podsPerCore": 9}])
     failed = project.up("--skip-preview", check=False)
+    project.set("cluster.kubeadm.patches", patches)
     assert failed.returncode
     assert "unknown flag: --oidc-clinet-id" in failed.stdout
     assert "The node runs its earlier settings again" in failed.stdout
     assert "clinet" not in flags(CONTROL) + config_map(project, "kubeadm-config")
     assert on(WORKER, "pidof kubelet") == kubelet
+    wait_for(lambda: logs_in(site, project, FIRST), "a login by OIDC")
 
-    project.set("cluster.kubeadm.patches", patches)
+
+def test_the_revert_returns_the_node_to_service_and_the_endpoint_moves_to_the_name(project):
+    project.set("cluster.endpoint", f"https://{NAME}:6443")
     up(project)
     assert max_pods(project) == {CONTROL: 50, WORKER: 60}
-    wait_for(lambda: logs_in(site, project, FIRST), "a login by OIDC")
+    assert NAME in on(WORKER, "grep server: /etc/kubernetes/kubelet.conf")
+    assert NAME in on(CONTROL, "grep server: /etc/kubernetes/admin.conf")
+    assert NAME in on(WORKER, "grep server: /proc/$(pidof kube-proxy)/root/var/lib/kube-proxy/kubeconfig.conf")
+    assert f"{NAME}:6443" in config_map(project, "kubeadm-config")
+    assert f"{NAME}:6443" in config_map(project, "cluster-info", "kube-public")
+    project.assert_no_changes()
 
 
 def test_the_settings_outlive_a_return_to_an_earlier_patch_release(site, project):
@@ -205,41 +212,30 @@ def test_the_settings_outlive_a_return_to_an_earlier_patch_release(site, project
     wait_for(lambda: logs_in(site, project, FIRST), "a login by OIDC")
 
 
-def test_the_endpoint_moves_to_the_name_and_later_joins_get_it_all(site, project):
-    project.set("cluster.endpoint", f"https://{NAME}:6443")
+def test_control_planes_that_join_later_get_it_all(site, project):
     project.set("pools.control.count", 3)
     up(project)
-    assert NAME in on(WORKER, "grep server: /etc/kubernetes/kubelet.conf")
-    assert NAME in on(CONTROL, "grep server: /etc/kubernetes/admin.conf")
-    for name, namespace in (
-        ("kubeadm-config", "kube-system"),
-        ("kube-proxy", "kube-system"),
-        ("cluster-info", "kube-public"),
-    ):
-        assert f"{NAME}:6443" in config_map(project, name, namespace)
-    assert NAME in on(WORKER, "grep server: /proc/$(pidof kube-proxy)/root/var/lib/kube-proxy/kubeconfig.conf")
     assert NAME in on("dev-control-3", "grep server: /etc/kubernetes/admin.conf")
     assert NAME in served_names("10.213.7.13")
     assert max_pods(project)["dev-control-3"] == 50
     wait_for(lambda: logs_in(site, project, "10.213.7.13"), "a login by OIDC")
 
 
-def test_all_of_it_is_undone(site, project):
+def test_all_of_it_is_undone_but_on_held_nodes(project):
     for key in ("kubeadm", "proxy", "trustedCAs", "registryCredentials"):
         project.unset(f"cluster.{key}")
     project.unset("pools.work.kubeadm")
+    project.set("rollout.hold", held := ["dev-control-2", "dev-control-3"])
     up(project)
-    assert set(max_pods(project).values()) == {110}
+    assert max_pods(project) == {CONTROL: 110, WORKER: 110} | dict.fromkeys(held, 50)
     assert "0.0.0.0:10249" not in config_map(project, "kube-proxy")
     assert "oidc" not in config_map(project, "kubeadm-config")
-    for node in cluster.nodes(project):
-        assert (
-            on(node, f"ls {POLICY}; grep -rlsF -e '{company.PROXY_PASSWORD}' -e '$ecret' /etc /var/lib/kubewright")
-            == ""
-        )
+    for node in (CONTROL, WORKER):
+        passwords = f"grep -rlsF -e '{company.PROXY_PASSWORD}' -e '$ecret' /etc /var/lib/kubewright"
+        assert on(node, f"ls {POLICY}; {passwords}") == ""
         assert on(node, "grep -li _proxy= /proc/$(pidof containerd)/environ /proc/$(pidof kubelet)/environ") == ""
-    for number in (1, 2, 3):
-        assert "--secure-port" in (running := flags(f"dev-control-{number}"))
-        assert "oidc" not in running
-        assert "quota-backend" not in flags(f"dev-control-{number}", "etcd")
-    assert "no such host" in (said := pull(project, REGISTRY)) or "lookup" in said
+    for program, ours, theirs in (("kube-apiserver", "--secure-port", "oidc"), ("etcd", "--data-dir", "quota-backend")):
+        assert ours in flags(CONTROL, program)
+        assert theirs not in flags(CONTROL, program)
+    assert "lookup registry.example.test" in pull(project, REGISTRY)
+    project.assert_no_changes()

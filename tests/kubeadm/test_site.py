@@ -1,14 +1,17 @@
 """The keys for a site behind a firewall, and the endpoint's move."""
 
+import re
 import tomllib
 from shlex import split
 
 import pytest
 
-from kubewright.model import endpoint
+from kubewright.model import clear_passwords, endpoint
 from kubewright.model.changes import changes, describe, refusals
+from kubewright.model.config.values import Sealed
 from kubewright.model.errors import ConfigError
 from kubewright.operations.distributions.kubeadm import Kubeadm, reaching, site
+from tests.docker.cluster import dev
 from tests.kubeadm import jobs
 
 IDENTITY = jobs.identity()
@@ -61,6 +64,27 @@ def test_a_password_in_clear_is_shown_nowhere():
     assert "192.0.2.3:3128" in shown
     assert SECRET not in listed + shown + repr(made)
     assert {f"{SECRET}@", f"{SECRET}%40"} < set(made.site.secrets)
+
+
+def test_a_password_in_clear_is_told_from_an_encrypted_one():
+    logins = PRIVATE["registryCredentials"] | {"quay.io": {"username": "me", "password": Sealed("[secret 00000000]")}}
+    found = clear_passwords.problems({"kubewright:cluster": PRIVATE | {"registryCredentials": logins}})
+    keys = ["cluster.proxy.url", 'cluster.registryCredentials["docker.io"].password']
+    assert [each.partition(": ")[0] for each in found] == keys
+    assert SECRET not in str(found)
+    assert clear_passwords.problems({"kubewright:cluster": {"proxy": "http://192.0.2.3:3128"}}) == []
+
+
+@pytest.mark.slow
+def test_pulumi_refuses_a_password_in_clear_also_beside_an_encrypted_one(lab, tmp_path):
+    project = dev(tmp_path, **PRIVATE)
+    project.set_secret("cluster.proxy.url", PRIVATE["proxy"]["url"])
+    said = project.preview(check=False)
+    assert said.returncode
+    refused = set(re.findall(r"(\S+): holds a password in clear", said.stdout))
+    assert refused == {'cluster.registryCredentials["docker.io"].password'}
+    assert SECRET not in said.stdout + project.state_text()
+    assert "Traceback" not in said.stdout
 
 
 def test_a_login_is_toml_for_the_host_that_containerd_asks():

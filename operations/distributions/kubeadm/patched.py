@@ -21,6 +21,12 @@ _CONFIG = f"{CONFIGS}/settings.yaml"
 _MANIFESTS = f"{KUBERNETES}/manifests"
 # The kubelet refuses to start on what another policy left here.
 _FORGET = "rm -f /var/lib/kubelet/cpu_manager_state /var/lib/kubelet/memory_manager_state"
+# Each takes a path, which need not exist, and the folder for its copy.
+_COPYING = """\
+copy_of() { printf %s/ "$2"; printf %s "$1" | tr / %; }
+copy() { if [ -e "$1" ] || [ -L "$1" ]; then cp -aT "$1" "$2"; fi; }
+keep() { copy "$1" "$(copy_of "$@")"; }
+bring_back() { copy "$(copy_of "$@")" "$1"; }"""
 
 
 def records(node: Node, identity: Identity) -> Records:
@@ -47,13 +53,14 @@ def add_files(node: Node) -> str:
     """Leaves those that are no longer wanted, which the running pods may still use."""
     return lines(
         _require_no_folder(node),
+        _COPYING,
         f"""\
 mkdir -p {_FILES}/originals
 chmod 700 {_FILES}
 touch {_FILES}/list
 for path in {join(_given(node))}; do
   if grep -qxF "$path" {_FILES}/list; then continue; fi
-  if [ -e "$path" ] || [ -L "$path" ]; then cp -a --parents "$path" {_FILES}/originals; fi
+  keep "$path" {_FILES}/originals
   echo "$path" >>{_FILES}/list
 done""",
         *(f"{write(path, text, '600')}\nsync {quote(path)}" for path, text in _given(node).items()),
@@ -68,7 +75,8 @@ def files(node: Node) -> str:
 for path in $(cat {_FILES}/list); do
   case {wanted} in *" $path "*) continue ;; esac
   rm -f "$path"
-  if [ -e "{_FILES}/originals$path" ] || [ -L "{_FILES}/originals$path" ]; then mv "{_FILES}/originals$path" "$path"; fi
+  bring_back "$path" {_FILES}/originals
+  rm -f "$(copy_of "$path" {_FILES}/originals)"
 done
 printf %s {listed} >{_FILES}/list"""
 
@@ -100,20 +108,21 @@ def reconfigure(plan: Plan, node: Node, given: Source, found: Host, identity: Id
 for name in {join(pods.ALL)}; do
   case " {join(rereading)} " in *" $name "*) echo $name; continue ;; esac
   file={_MANIFESTS}/$name.yaml
-  [ ! -e $file ] || [ "$(cat $file)" = "$(cat {_UNDO}/root$file)" ] || echo $name
+  [ ! -e $file ] || [ "$(cat $file)" = "$(cat "$(copy_of $file {_UNDO})")" ] || echo $name
 done >{_UNDO}/pods
 restart""",
     )
     return f"""\
 {USE_BINARIES}
 {_require_no_folder(node)}
+{_COPYING}
 rm -rf {_UNDO}
-mkdir -m 700 {_UNDO} {_UNDO}/root
+mkdir -p -m 700 {_UNDO}
 trap 'rm -rf {_UNDO}' EXIT
 touch {_UNDO}/pods
 paths="{" ".join((*kept, *_given(node)))} $(cat {_FILES}/list 2>/dev/null || true)"
 for path in $paths; do
-  if [ -e "$path" ] || [ -L "$path" ]; then cp -a --parents "$path" {_UNDO}/root; fi
+  keep "$path" {_UNDO}
 done
 restart() {{
 {_FORGET if "kubelet" in due else ""}
@@ -134,7 +143,7 @@ fi
 systemctl stop kubelet
 for path in $paths; do
   rm -rf "$path"
-  if [ -e "{_UNDO}/root$path" ] || [ -L "{_UNDO}/root$path" ]; then cp -a "{_UNDO}/root$path" "$path"; fi
+  bring_back "$path" {_UNDO}
 done
 tail -n 12 {_UNDO}/log
 if (restart) >/dev/null 2>&1; then echo "The node runs its earlier settings again. Correct or revert the edit."
