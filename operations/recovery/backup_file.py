@@ -102,7 +102,11 @@ def require_snapshot(backup: Backup) -> None:
 
 def read_snapshot(path: Path) -> IO[bytes]:
     try:
-        whole = is_whole(file := path.open("rb"))
+        file: IO[bytes] = path.open("rb")
+        if not file.seekable():  # a pipe
+            with file as pipe, needing_room():
+                shutil.copyfileobj(pipe, file := scratch.nameless(), _CHUNK)
+        whole = is_whole(file)
     except OSError as error:
         raise KubewrightError(f"{path}: cannot be read ({error.strerror or error}); give an etcd snapshot") from None
     if not whole:

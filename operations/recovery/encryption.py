@@ -54,8 +54,7 @@ def decrypt(source: IO[bytes], target: IO[bytes], secret: str) -> None:
     """What `target` holds is authentic only once this has returned."""
     header = source.readline(HEADER_LIMIT)
     if header == _FORMAT_1:
-        source.seek(0)
-        target.write(_decrypt_whole(source.read(), secret))
+        target.write(_decrypt_whole(header + source.read(), secret))
         return
     if not (version := _VERSION.match(header)):
         raise Unreadable(NOT_A_BACKUP)
@@ -102,10 +101,12 @@ class _Writer:
 
 @contextmanager
 def _watched(file: IO[bytes]) -> Iterator[_Writer]:
-    """pyrage ignores a failure of its last write, and reports the others as its own."""
+    """pyrage ignores a failure of its last write, and reports other failures, and Ctrl-C, as its own."""
     writer = _Writer(file)
     try:
         yield writer
+    except pyrage.EncryptError as error:
+        raise (KeyboardInterrupt() if "KeyboardInterrupt" in str(error) else OSError(str(error))) from None
     finally:
         if writer.failure:
             raise writer.failure from None

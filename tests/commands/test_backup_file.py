@@ -6,6 +6,7 @@ import random
 import subprocess
 from dataclasses import replace
 from datetime import UTC, datetime
+from pathlib import Path
 
 import pytest
 
@@ -106,6 +107,16 @@ def test_a_saved_snapshot_must_end_in_its_checksum(tmp_path):
     path.write_bytes(whole[:-1])
     with pytest.raises(KubewrightError, match="not a whole etcd snapshot"):
         backup_file.read_snapshot(path)
+
+
+def test_a_backup_and_a_snapshot_may_come_through_a_pipe(tmp_path):
+    def piped(path, read):
+        with subprocess.Popen(["cat", path], stdout=subprocess.PIPE) as cat:
+            return read(Path(f"/dev/fd/{cat.stdout.fileno()}"))
+
+    whole = piped(STORED / "2", lambda path: backup_file.read(path, PASSPHRASE)).snapshot.read()
+    (tmp_path / "etcd.db").write_bytes(whole)
+    assert piped(tmp_path / "etcd.db", backup_file.read_snapshot).read() == whole
 
 
 def test_a_folder_is_one_that_exists_or_is_spelled_as_one(tmp_path):
