@@ -42,6 +42,9 @@ def _from_conda(program, package):
 def _system_packages():
     docker.install()
     debian.install(PACKAGES)
+    from tests.kubeadm import company  # late, since it imports this package
+
+    company.install()  # which needs apt's lists
 
 
 def install():
