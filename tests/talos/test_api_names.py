@@ -1,4 +1,4 @@
-"""New names and a new endpoint for two control planes of the double, with their real API servers, and Flannel."""
+"""New names and a new endpoint for two running control planes of the double, with real API servers, and Flannel."""
 
 import time
 
@@ -20,7 +20,7 @@ MOVED = NAMES | {"cluster.endpoint": "k8s.example.org"}
 
 @pytest.fixture(scope="module")
 def rack(live, tmp_path_factory):
-    edits = {"network.cni": "flannel", "pools.work": None, "pools.control.count": 2, "cluster.talos.version": "1.12.11"}
+    edits = {"network.cni": "flannel", "pools.work": None, "pools.control.count": 3, "cluster.talos.version": "1.12.11"}
     with Rack(tmp_path_factory.mktemp("rack"), edits) as rack:
         talos, first = rack.plan(FIRST)
         for name in (FIRST, SECOND):
