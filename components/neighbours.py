@@ -28,9 +28,9 @@ def _taken(plan: Plan) -> Iterator[tuple[str, str]]:
         yield f"the address {plan.network.vip}", "network.vip"
     for node in plan.nodes:
         yield f"the node name {node.name}", "cluster.name"
-        yield f"the address {node.address}", f"pools.{node.pool}.firstAddress"
-        if plan.proxmox:
-            yield f"the VM id {node.vm_id} at {plan.proxmox.endpoint}", f"pools.{node.pool}.firstVmId"
+        yield f"the address {node.address}", plan.key(node, "firstAddress")
+        for endpoint in plan.proxmox.endpoints if plan.proxmox else ():
+            yield f"the VM id {node.vm_id} at {endpoint}", plan.key(node, "firstVmId")
 
 
 def _clashes(new: Neighbour, other: Neighbour) -> Iterator[str]:

@@ -13,9 +13,10 @@ from kubewright.components.machines.base import Backend
 from kubewright.components.machines.proxmox_csi import csi_identity
 from kubewright.components.threads import in_thread
 from kubewright.model.identity import Identity, Mark
-from kubewright.model.plan import Node, Plan, Proxmox
+from kubewright.model.plan import Node, Plan
 from kubewright.model.run import Credentials
-from kubewright.operations.machines.proxmox import hardware, images
+from kubewright.operations.machines.proxmox import hardware, images, pools
+from kubewright.operations.machines.proxmox.access import Access
 from kubewright.operations.machines.proxmox.api import CA_VARIABLE, Api, token_from
 from kubewright.operations.machines.proxmox.deed import Deed
 from kubewright.operations.machines.proxmox.vms import Vms
@@ -52,16 +53,22 @@ class ProxmoxBackend(Backend):
         super().__init__(plan, cluster_id, identity, credentials, opts)
         assert plan.proxmox
         self.settings = plan.proxmox
+        self._access = Access.of(plan)
         token = token_from(credentials)
         self.provider = pve.Provider(
             f"{plan.name}-proxmox",
             endpoint=self.settings.endpoint,
             insecure=self.settings.insecure,
             api_token=token if credentials.proxmox_token else None,  # else it reads the environment, as we did
-            opts=opts.merge(ResourceOptions(env_var_mappings={CA_VARIABLE: "SSL_CERT_FILE"})),
+            opts=opts.merge(
+                ResourceOptions(env_var_mappings={CA_VARIABLE: "SSL_CERT_FILE"} | self._access.as_mapping())
+            ),
         )
         self._by_host: dict[str, list[Resource]] = defaultdict(list)
         self._hooks = ResourceHookBinding(before_update=[ResourceHook(f"{plan.name}-start-vm", self._start)])
+        if any(plan.vm(node).pool for node in plan.nodes):
+            pooling = ResourceHookBinding(before_create=[ResourceHook(f"{plan.name}-provide-pool", self._provide_pool)])
+            self._hooks = ResourceHookBinding.merge(self._hooks, pooling)
         if not plan.distribution_spec.own_os:
             discard = ResourceHook(f"{plan.name}-discard-seed", self._discard_seed)
             seeding = ResourceHookBinding(
@@ -89,21 +96,23 @@ class ProxmoxBackend(Backend):
             replace_on_changes=["smbios"],
             delete_before_replace=True,  # otherwise the new VM adopts the old one, which is then deleted
         )
-        order = self.settings.startup_order
+        settings = self.plan.vm(node)
+        order = settings.startup_order
         vm = pve.VmLegacy(
             node.name,
             name=node.name,
             node_name=node.host,
             vm_id=node.vm_id,
             description=f"Node of the cluster {self.plan.name}, made by Kubewright. Change it in the stack file.",
-            tags=hardware.tags(self.plan),
+            tags=hardware.tags(self.plan, node),
+            pool_id=settings.pool,
             # Not in the notes, which people edit. The provider adds a uuid, which is new with each VM.
             smbios=pve.VmLegacySmbiosArgs(family=self.mark(node), version=hardware.binding(node.vm_id)),
             # Without `flags`, the provider stores null and plans an empty list, for ever.
-            cpu=pve.VmLegacyCpuArgs(cores=node.cpu, sockets=1, type=self.settings.cpu_type, flags=[]),
+            cpu=pve.VmLegacyCpuArgs(cores=node.cpu, sockets=1, type=settings.cpu_type, flags=[]),
             memory=pve.VmLegacyMemoryArgs(dedicated=node.memory_mib, floating=0),  # a kubelet cannot follow a balloon
-            machine=self.settings.machine,
-            bios=self.settings.bios,
+            machine=settings.machine,
+            bios=settings.bios,
             efi_disk=self._efi_disk(node),
             operating_system=pve.VmLegacyOperatingSystemArgs(type="l26"),
             scsi_hardware="virtio-scsi-pci",
@@ -120,7 +129,7 @@ class ProxmoxBackend(Backend):
             ],
             hostpcis=[
                 pve.VmLegacyHostpciArgs(
-                    device=f"hostpci{number}", mapping=device.mapping, pcie=hardware.is_pcie(self.plan), rombar=True
+                    device=f"hostpci{number}", mapping=device.mapping, pcie=hardware.is_pcie(settings), rombar=True
                 )
                 for number, device in enumerate(node.devices)
             ],
@@ -148,12 +157,11 @@ class ProxmoxBackend(Backend):
 
     def _deed(self, node: Node, incarnation: Output[str], opts: ResourceOptions) -> None:
         """The provider deletes whatever has the VM's id by then. This is deleted first, and refuses for a stranger."""
-        access = Proxmox(**self.settings.model_dump(include={"endpoint", "insecure", "ca_file"}))
         token = Credentials(proxmox_token=self.credentials.proxmox_token)
 
         def text(owner: str) -> str:
             mark = Mark(owner, node.name, node.birth)
-            deed = Deed(proxmox=access, credentials=token, vm_id=node.vm_id or 0, mark=mark)
+            deed = Deed(proxmox=self._access.proxmox, credentials=token, vm_id=node.vm_id or 0, mark=mark)
             return deed.model_dump_json(exclude_defaults=True)
 
         stdin: Output[str] = Output.secret(self.cluster_id.apply(text))
@@ -168,6 +176,7 @@ class ProxmoxBackend(Backend):
 
     def _disks(self, node: Node) -> list[pve.VmLegacyDiskArgs]:
         assert node.image
+        settings = self.plan.vm(node)
 
         def disk(slot: str, gib: int, serial: str | None, source: str | Output[str] | None) -> pve.VmLegacyDiskArgs:
             return pve.VmLegacyDiskArgs(
@@ -178,6 +187,8 @@ class ProxmoxBackend(Backend):
                 import_from=source,
                 discard="on",
                 iothread=True,
+                cache=None if slot == hardware.SEED_SLOT else settings.disk_cache,
+                backup=None if slot == hardware.SEED_SLOT else settings.disk_backup,
             )
 
         disks = [
@@ -192,7 +203,7 @@ class ProxmoxBackend(Backend):
         return disks
 
     def _efi_disk(self, node: Node) -> pve.VmLegacyEfiDiskArgs | None:
-        if self.settings.bios != "ovmf":
+        if self.plan.vm(node).bios != "ovmf":
             return None
         return pve.VmLegacyEfiDiskArgs(datastore_id=node.datastore, type="4m", pre_enrolled_keys=False)
 
@@ -208,7 +219,7 @@ class ProxmoxBackend(Backend):
         dns = pve.VmLegacyInitializationDnsArgs(servers=network.dns or None, domain=network.domain)
         return pve.VmLegacyInitializationArgs(
             datastore_id=node.datastore,
-            interface="ide2",
+            interface=hardware.CLOUD_INIT_SLOT,
             type="nocloud",
             ip_configs=[pve.VmLegacyInitializationIpConfigArgs(ipv4=ipv4, ipv6=ipv6 if node.address6 else None)],
             dns=dns if network.dns or network.domain else None,
@@ -219,6 +230,10 @@ class ProxmoxBackend(Backend):
         node, owner = self.plan.node(args.name), await self.cluster_id.future()
         assert node and owner
         await in_thread(Vms(self.api, self.plan, owner).start, node)
+
+    async def _provide_pool(self, args: ResourceHookArgs) -> None:
+        if (node := self.plan.node(args.name)) and (pool := self.plan.vm(node).pool):
+            await in_thread(pools.provide, self.api, pool)
 
     async def _upload_seed(self, args: ResourceHookArgs) -> None:
         node, identity = self.plan.node(args.name), await self.identity.future()

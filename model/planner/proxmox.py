@@ -21,25 +21,27 @@ def _trust(draft: Draft) -> Iterator[str]:
 
 
 def _reachable(draft: Draft) -> Iterator[str]:
-    if (given := draft.config.proxmox) and not _endpoints(given):
+    if (given := draft.config.proxmox) and not reaching(given):
         yield (
             f"proxmox.endpoint: {some(given.endpoint)} is on a host in proxmox.lostHosts; "
             "list the URLs of the other hosts too"
         )
 
 
-def _endpoints(given: ProxmoxConfig) -> list[str]:
-    """None on a lost host, and those in maintenance last: the CSI driver takes only the first."""
+def reaching(given: ProxmoxConfig) -> Proxmox | None:
+    """Only the way to the API: no URL on a lost host, and those in maintenance last, as the CSI takes the first."""
     urls = [url for url in dict.fromkeys(given.endpoint) if not is_on(url, given.lost_hosts)]
-    return sorted(urls, key=lambda url: is_on(url, given.maintenance))
+    urls.sort(key=lambda url: is_on(url, given.maintenance))
+    if not urls:
+        return None
+    return Proxmox(endpoint=urls[0], more_endpoints=tuple(urls[1:]), insecure=given.insecure, ca_file=given.ca_file)
 
 
 def build(draft: Draft) -> Proxmox | None:
-    if not (given := draft.config.proxmox):
+    if not (given := draft.config.proxmox) or not (way := reaching(given)):
         return None
-    first, *more = _endpoints(given)
     alike = {name: value for name, value in given if name in Proxmox.model_fields}
-    return Proxmox(**alike | dict(_vm(given.vm)) | {"endpoint": first, "more_endpoints": more})
+    return Proxmox(**alike | dict(_vm(given.vm)) | way.model_dump(exclude_unset=True))
 
 
 def vm(draft: Draft, own: VmConfig | None) -> Vm | None:

@@ -17,11 +17,13 @@ from kubewright.model.run import Credentials, Job
 from kubewright.model.supplied import Supplied, read_supplied
 from kubewright.model.talos_patches import edits as patch_edits
 from kubewright.model.versions import order
+from kubewright.operations.clients import plugins
 from kubewright.operations.clients.certificates import throwaway_identity
 from kubewright.operations.clients.process import run
 from kubewright.operations.reporting.findings import Finding
 from kubewright.operations.steps.live import Live
-from kubewright.tools.setup import forwarding
+from kubewright.tools.setup import forwarding, versions
+from kubewright.tools.setup.needs import EVERY_STACKS_PLUGINS
 from kubewright.tools.setup.versions import PULUMI
 
 _SET_UP = "run `make setup` and `. ./activate`, or `kubewright setup`"
@@ -64,6 +66,14 @@ def _tool_findings(tools: Mapping[str, str | None]) -> Iterator[Finding]:
         yield Finding(f"Pulumi {engine} is older than {PULUMI}", _SET_UP)
 
 
+def _plugin_findings(plan: Plan) -> Iterator[Finding]:
+    in_cluster = plan.addons.releases()
+    for name in (*EVERY_STACKS_PLUGINS, *plan.backend_spec.plugins, *(["kubernetes"] if in_cluster else [])):
+        if not plugins.is_installed(name):
+            problem = f"Pulumi's {name} plugin {versions.plugin(name)} is not installed"
+            yield Finding(problem, _SET_UP, blocking=not plugins.may_be_downloaded())
+
+
 def _firewall_findings(plan: Plan) -> Iterator[Finding]:
     """Never blocking: a rule that we cannot judge may let the frames pass."""
     if plan.backend_spec.local and (
@@ -82,6 +92,7 @@ def _findings(
 ) -> Iterator[Finding]:
     # Proxmox reports a host that holds the quorum by itself, from where the VMs really are.
     yield from (_finding(text, False) for text in warnings(plan) if not text.startswith("proxmox.hosts:"))
+    yield from _plugin_findings(plan)
     yield from _firewall_findings(plan)
     if past.established and (running := past.standing):
         yield from map(_finding, dict.fromkeys(patch_edits.refusals(running, plan)))
@@ -99,6 +110,7 @@ def _findings(
     yield from live.distribution.findings()
     try:
         yield from live.hypervisor.findings(creating)
+        yield from live.hypervisor.remains()
     except KubewrightError as error:
         yield _finding(str(error))
 

@@ -18,7 +18,9 @@ from kubewright.operations.machines import hypervisor_for
 from kubewright.operations.machines.docker import engine
 from kubewright.operations.machines.libvirt import hardware as domain_parts
 from kubewright.operations.machines.libvirt import names
-from kubewright.operations.machines.proxmox import hardware
+from kubewright.operations.machines.proxmox import differences, hardware, pools
+from kubewright.operations.machines.proxmox.guests import Guest
+from kubewright.operations.machines.proxmox.vms import Vm
 from kubewright.operations.reporting.findings import Pending
 from kubewright.operations.steps.labels import label_patch
 from tests.keys import declared
@@ -46,12 +48,17 @@ def labels(old, new):
 
 
 def proxmox(old, new):
-    was = old.plan.node(NODE)
-    config = {"net0": f"virtio={was.mac}", hardware.BOOT_SLOT: f"tank:boot,size={was.disk_gib}G"}
+    was, node, dropped = old.plan.node(NODE), new.plan.node(NODE), new.run.dropped.get(NODE, ())
+    volume = f"{was.datastore}:vm-{was.vm_id}-disk"
+    config = {"net0": f"virtio={was.mac}", hardware.BOOT_SLOT: f"{volume},size={was.disk_gib}G"}
     for slot, disk in zip(hardware.DATA_SLOTS, was.disks, strict=False):
-        config[slot] = f"tank:data,serial={disk.name},size={disk.size_gib}G"
-    config |= {change.key: change.value for change in hardware.changes(old.plan, was, config)}
-    return hardware.changes(new.plan, new.plan.node(NODE), config, new.run.dropped_tags)
+        config[slot] = f"{volume},serial={disk.name},size={disk.size_gib}G"
+    config |= {change.key: change.value for change in differences.changes(old.plan, was, config)}
+    vm = Vm(Guest(was.vm_id, "qemu", was.host, NODE, "running", 0, old.plan.vm(was).pool), config, config)
+    hypervisor = hypervisor_for(new)
+    hypervisor._vms.read = lambda node: vm
+    other_pool = pools.difference(vm.guest, new.plan.vm(node).pool, dropped)
+    return differences.changes(new.plan, node, config, dropped) or other_pool or hypervisor.misplaced(node)
 
 
 def libvirt(old, new):

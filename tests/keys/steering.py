@@ -94,8 +94,8 @@ def next_upgrade(job):
 
 def proxmox_client(job):
     api = Api(job.plan.proxmox, job.credentials)
-    pool, context = api._pool, api._pool.conn_kw["ssl_context"]
-    return pool.host, api._authorization, context.verify_mode, context.cert_store_stats()
+    context = api._pools[api.endpoint].conn_kw["ssl_context"]
+    return api.endpoint, api._authorization, context.verify_mode, context.cert_store_stats()
 
 
 def image_store(job):

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 
+from kubewright.operations.machines.proxmox.escort import Escort
 from tests.plugins.proxmoxve_api import Missing, request
 from tests.plugins.proxmoxve_vm import Vm
 from tests.plugins.serve import Call, Properties, Resource, serve
@@ -86,4 +87,4 @@ RESOURCES = {
 }
 
 if __name__ == "__main__":
-    serve("proxmoxve", RESOURCES, config=frozenset({"endpoint", "insecure", "apiToken"}))
+    serve("proxmoxve", RESOURCES, config=frozenset({"endpoint", "insecure", "apiToken"}), escort=Escort())

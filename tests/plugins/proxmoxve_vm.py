@@ -24,7 +24,7 @@ _BLOCKS = {
     "agent": "enabled waitForIp",
     "cdrom": "fileId interface",
     "cpu": "cores flags sockets type",
-    "disks": "interface datastoreId size serial importFrom discard iothread",
+    "disks": "interface datastoreId size serial importFrom discard iothread cache backup",
     "efiDisk": "datastoreId type preEnrolledKeys",
     "hostpcis": "device mapping pcie rombar",
     "initialization": "datastoreId interface type ipConfigs dns",
@@ -35,7 +35,9 @@ _BLOCKS = {
     "smbios": "family version",
     "startup": "order",
 }
-_OTHERS = "nodeName vmId tags bootOrders started rebootAfterUpdate stopOnDestroy deleteUnreferencedDisksOnDestroy"
+_OTHERS = """
+nodeName vmId poolId tags bootOrders started rebootAfterUpdate stopOnDestroy deleteUnreferencedDisksOnDestroy
+"""
 _FROM_AGENT = ("ipv4Addresses", "ipv6Addresses", "networkInterfaceNames")
 _SMBIOS = ("family", "manufacturer", "product", "serial", "sku", "version")  # each is empty by default
 _UPDATABLE = {"name", "description", "tags", "cpu", "memory", "disks", "started", "smbios", *_FROM_AGENT}
@@ -55,6 +57,8 @@ def _disk(disk: Properties) -> str:
         file=f"{disk['datastoreId']}:{0 if 'importFrom' in disk else disk['size']}",
         import_from=disk.get("importFrom"),
         **{key: disk.get(key) for key in ("serial", "discard", "iothread")},
+        cache=disk.get("cache", "none"),
+        backup=disk.get("backup", True),
     )
 
 
@@ -158,7 +162,7 @@ class Vm(Resource):
         if vm.get("agent", {}).get("enabled") and not vm["agent"].get("waitForIp", {}).get("disabled"):
             raise Failure("the provider would now wait 15 minutes for the guest agent")
         try:
-            task(call, "POST", f"/nodes/{vm['nodeName']}/qemu", {"vmid": vm_id} | _config(vm))
+            task(call, "POST", f"/nodes/{vm['nodeName']}/qemu", {"vmid": vm_id, "pool": vm.get("poolId")} | _config(vm))
         except Failure as failure:
             if "already exists" not in str(failure):
                 raise

@@ -10,7 +10,9 @@ from pathlib import Path
 
 import pulumi
 
+from kubewright.model.history import History, StoredMachine
 from kubewright.model.identity import Authority, Identity
+from kubewright.model.intent import decide
 from kubewright.model.load import parse
 from kubewright.model.run import Credentials, Job, Run
 from kubewright.operations.machines.proxmox import Proxmox
@@ -61,13 +63,28 @@ def hypervisor(pve, config, token=TOKEN, **run):
     return Proxmox(job_for(edited(config, access), token, **run))
 
 
+def after(pve, *configs, failed=0):
+    """The hypervisor of the run for the last config. The runs for the others came first, and some of them failed."""
+    access, past = {"proxmox.endpoint": pve.endpoint, "proxmox.caFile": str(pve.ca_file)}, History()
+    for number, config in enumerate(configs, 1):
+        run = decide(parse(edited(config, access), "lab", past.standing), past, date(2030, 1, 1)).run
+        completed = past.completed if number >= len(configs) - failed else run
+        machines = {node.name: StoredMachine(IDENTITY.mark(node), True) for node in (completed or run).plan.nodes}
+        past = History(intent=run, completed=completed, established=True, machines=machines)
+    return Proxmox(Job(run=run, identity=IDENTITY, credentials=Credentials(proxmox_token=TOKEN)))
+
+
 def plant(pve, config, name):
     """A node's running VM, put there without Pulumi."""
     node = parse(config, "lab").node(name)
     family, version = (
         base64.b64encode(str(one).encode()).decode() for one in (IDENTITY.mark(node), f"vm-{node.vm_id}")
     )
-    disks = {f"virtio{n}": f"local-zfs:{disk.size_gib},serial={disk.name}" for n, disk in enumerate(node.disks, 1)}
+    parts = {
+        **{f"virtio{n}": f"{node.datastore}:{it.size_gib},serial={it.name}" for n, it in enumerate(node.disks, 1)},
+        **{f"net{n}": f"virtio={it.mac},bridge={it.bridge}" for n, it in enumerate(node.nics, 1)},
+        **{f"hostpci{n}": f"mapping={it.mapping},pcie=1" for n, it in enumerate(node.devices)},
+    }
     return pve.add_stranger(
         node.vm_id,
         name,
@@ -78,8 +95,9 @@ def plant(pve, config, name):
         memory=str(node.memory_mib),
         net0=f"virtio={node.mac.upper()},bridge=vmbr0",
         tags="lab;kubewright",
-        virtio0=f"local-zfs:{node.disk_gib}",
-        **disks,
+        machine="q35",
+        virtio0=f"{node.datastore}:{node.disk_gib}",
+        **parts,
     )
 
 

@@ -30,7 +30,10 @@ class Boot:
 
 
 class Guest(Protocol):
-    """Made at a VM's first power-on and kept until its deletion, so it holds what the VM's disk would."""
+    """Made at a VM's first power-on and kept until its deletion, so it holds what the VM's disk would.
+
+    One that has `changed(boot)` is told of each hot-plug and live migration.
+    """
 
     def start(self, boot: Boot) -> None: ...
 

@@ -5,8 +5,11 @@ import socket
 
 import pytest
 
+from kubewright.model.history import History
 from kubewright.model.run import Credentials
+from kubewright.operations.inspection import doctor
 from kubewright.operations.machines.proxmox import Proxmox, privileges
+from kubewright.operations.machines.proxmox.api import OFFLINE
 from tests.proxmox.bench import LINUX, TALOS, edited, hypervisor, job_for, plant
 from tests.proxmox.double import SECRET, TOKEN, Pve
 from tests.proxmox.double.state import GIB
@@ -62,6 +65,13 @@ FAULTS = {
         "^the .*Sys.AccessNetwork on /nodes",
     ),
     "no start order": ({"proxmox.vm.startupOrder": 1}, lambda pve: pve.revoke("Sys.Modify"), "^the .*Sys.Modify on /,"),
+    "no pool": ({"pools.work.vm.pool": "k8s"}, lambda pve: pve.revoke("Pool.Audit"), "^the .*Pool.Audit on /pool/k8s,"),
+    "no migration": (
+        {"proxmox.maintenance": "pve2"},
+        lambda pve: pve.revoke("VM.Migrate"),
+        "^the .*VM.Migrate on /vms",
+    ),
+    "a pool's CPU type": ({"pools.work.vm.cpuType": "epyc"}, nothing, "^pools.work.vm.cpuType: pve. knows no epyc"),
     "no CSI user": (CSI, lambda pve: pve.revoke("User.Modify"), "^the .*User.Modify on /access/groups.*csiToken"),
     "no VLAN": ({"network.vlan": 30}, lambda pve: pve.revoke("SDN.Use"), "^the .* on /sdn/zones/localnetwork/vmbr0/30"),
     "offline host": ({}, host(online=False), "^the host pve1 is offline"),
@@ -124,7 +134,7 @@ def test_an_offline_host_does_not_block_work_elsewhere(pve):
     for node in steps.plan.nodes:
         plant(pve, LINUX, node.name)
     pve.hosts["pve2"].online = False
-    assert check(steps, creating=[]) == ["warning: the host pve2 is offline; bring it back online"]
+    assert check(steps, creating=[]) == [f"warning: the host pve2 is offline; {OFFLINE}"]
 
 
 def test_an_mtu_that_the_vms_already_have_does_not_block(pve):
@@ -147,7 +157,7 @@ def test_a_successor_is_checked_on_the_host_where_it_will_be_made(pve):
     pve.hosts["pve2"].bridges = ()
     assert [line[:20] for line in check(steps, creating=[])] == ["pve2 has no storage ", "pve2 has no bridge v"]
     pve.hosts["pve2"].online = False
-    assert check(steps, creating=[]) == ["the host pve2 is offline; bring it back online"]
+    assert check(steps, creating=[]) == [f"the host pve2 is offline; {OFFLINE}"]
 
 
 def test_a_given_csi_token_is_tried(pve):
@@ -228,7 +238,12 @@ def test_the_certificate_is_verified(pve, monkeypatch):
     assert re.fullmatch(r"the certificate of .* is not trusted .*; set proxmox.caFile .*", found())
     assert not pve.requests, "the token was sent"
     assert "proxmox.caFile: nowhere.pem cannot be read" in found(caFile="nowhere.pem")
-    assert f"run `export KUBEWRIGHT_PROXMOX_CA={pve.ca_file}`" in found(caFile=str(pve.ca_file))
+    assert found(caFile=str(pve.ca_file)) == ""
+    with monkeypatch.context() as other:
+        other.setenv("PULUMI_HOME", str(pve.folder))  # whose plugins set-up has not seen
+        assert "cannot be given proxmox.caFile; run `make setup`" in found(caFile=str(pve.ca_file))
+        other.setenv("KUBEWRIGHT_PROXMOX_CA", str(pve.ca_file))
+        assert found(caFile=str(pve.ca_file)) == ""
     assert found(insecure=True) == ""
     with pve.down():
         assert "does not answer (Connection refused); check proxmox.endpoint" in found(insecure=True)
@@ -242,3 +257,17 @@ def test_the_vms_of_a_lost_state_lead_to_adopt_and_to_nothing_else(pve):
     identity = steps.job.identity.model_copy(update={"kubernetes": authority})
     (found,) = check(Proxmox(steps.job.model_copy(update={"identity": identity})))
     assert re.match(r"lab-control-1, .*: made by Kubewright .* delete nothing and run `kubewright adopt", found)
+
+
+@pytest.mark.parametrize("downloads", [True, False])
+def test_doctor_names_a_missing_plugin(pve, monkeypatch, downloads):
+    def found():
+        settings = edited(LINUX, {"proxmox.endpoint": pve.endpoint}) | {"proxmoxToken": TOKEN}
+        report = doctor.examine({f"kubewright:{key}": value for key, value in settings.items()}, "lab", History())
+        return [(each.problem.split()[1], each.blocking) for each in report.findings if "not installed" in each.problem]
+
+    monkeypatch.setattr(doctor, "_tools", lambda plan: {"pulumi": None})
+    assert found() == []
+    monkeypatch.setenv("PULUMI_HOME", str(pve.folder))
+    monkeypatch.setenv("PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION", str(not downloads).lower())
+    assert found() == [(name, not downloads) for name in ("command", "tls", "proxmoxve")]

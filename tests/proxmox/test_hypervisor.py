@@ -4,18 +4,14 @@ import base64
 import hashlib
 import re
 import threading
-from datetime import date
 
 import pytest
 
 from kubewright.model.errors import KubewrightError
-from kubewright.model.history import History
 from kubewright.model.identity import Mark
-from kubewright.model.intent import decide
-from kubewright.model.load import parse
 from kubewright.operations.reporting.findings import Pending
 from kubewright.operations.reporting.progress import together
-from tests.proxmox.bench import IDENTITY, LINUX, TALOS, URL, edited, hypervisor, plant
+from tests.proxmox.bench import IDENTITY, LINUX, TALOS, URL, after, edited, hypervisor, plant
 from tests.proxmox.double.cluster import QCOW2
 from tests.proxmox.double.state import options
 
@@ -29,7 +25,11 @@ def worker(pve, config, edits=()):
 
 
 def writes(pve):
-    return [(one.method, one.path.rpartition("/821/")[2], one.params) for one in pve.requests if one.method != "GET"]
+    return [
+        (one.method, one.path.rpartition("/821/")[2], {key: it for key, it in one.params.items() if key != "digest"})
+        for one in pve.requests
+        if one.method != "GET"
+    ]
 
 
 def test_disks_grow_and_tags_change_while_it_runs_and_a_csi_disk_is_left_alone(pve):
@@ -49,7 +49,7 @@ def test_disks_grow_and_tags_change_while_it_runs_and_a_csi_disk_is_left_alone(p
     steps.update(node)
     steps.update(node)
     assert writes(pve) == [
-        ("PUT", "config", {"tags": "kubewright;lab;web", "startup": "order=3"}),
+        ("POST", "config", {"tags": "kubewright;lab;web", "startup": "order=3"}),
         ("PUT", "resize", {"disk": "virtio0", "size": "60G"}),
         ("PUT", "resize", {"disk": "virtio1", "size": "1024G"}),
     ]
@@ -121,23 +121,16 @@ def test_tags_that_people_added_stay(pve):
     assert not steps.pending(node)
     steps, node = worker(pve, LINUX, {"proxmox.vm.tags": ["web"]})
     steps.update(node)
-    assert writes(pve) == [("PUT", "config", {"tags": "Backup;kubewright;lab;web"})] and not steps.pending(node)
+    assert writes(pve) == [("POST", "config", {"tags": "Backup;kubewright;lab;web"})] and not steps.pending(node)
 
 
 @pytest.mark.parametrize("meanwhile", ["nothing", "a failed run", "a hold"])
 def test_a_tag_that_leaves_the_stack_file_leaves_the_vm(pve, meanwhile):
-    def run_after(last, finished, edits):
-        history = History(intent=last, completed=last if finished else None)
-        return decide(parse(edited(LINUX, edits), "lab"), history, date.today()).run
-
-    run = run_after(None, False, {"proxmox.vm.tags": ["old", "web"]})
-    edits = {"proxmox.vm.tags": ["web"]}
-    if meanwhile != "nothing":
-        run = run_after(run, True, edits | ({"rollout.hold": [WORKER]} if meanwhile == "a hold" else {}))
-    run = run_after(run, meanwhile != "a failed run", edits)
+    first, last = (edited(LINUX, {"proxmox.vm.tags": tags}) for tags in (["old", "web"], ["web"]))
+    between = {"nothing": [], "a failed run": [last], "a hold": [edited(last, {"rollout.hold": [WORKER]})]}[meanwhile]
     vm = plant(pve, LINUX, WORKER)
     vm.config["tags"] = "kubewright;lab;mine;old;web"
-    steps = hypervisor(pve, edited(LINUX, edits), dropped_tags=run.dropped_tags)
+    steps = after(pve, first, *between, last, failed=meanwhile == "a failed run")
     steps.update(steps.plan.node(WORKER))
     assert vm.config["tags"] == "kubewright;lab;mine;web"
 

@@ -7,6 +7,7 @@ import os
 import re
 import secrets
 import ssl
+import threading
 import time
 from collections.abc import Iterator, Mapping
 from typing import Any, BinaryIO
@@ -20,9 +21,10 @@ from kubewright.model.run import Credentials
 from kubewright.operations.reporting.progress import NotYet, hide, wait
 
 TOKEN_VARIABLE = "PROXMOX_VE_API_TOKEN"
-CA_VARIABLE = "KUBEWRIGHT_PROXMOX_CA"  # the provider has no setting for a CA, and gets this as its SSL_CERT_FILE
+CA_VARIABLE = "KUBEWRIGHT_PROXMOX_CA"  # a CA beside proxmox.caFile. The plugin gets it as its SSL_CERT_FILE
 CONNECTIONS = 8  # pveproxy has three workers, so more would only queue
 
+OFFLINE = "bring that host back online, or list it in proxmox.lostHosts if it is gone for good"
 _SET_TOKEN = f"run `pulumi config set --secret kubewright:proxmoxToken`, or export {TOKEN_VARIABLE}"
 TOKEN_FORM = re.compile(r"[!-~]+@[\w.-]+![\w.-]+=[\w-]+", re.ASCII)
 
@@ -35,6 +37,18 @@ class ProxmoxError(FixableError):
 
 class NotFound(ProxmoxError):
     """Proxmox says so with status 500, as it does most failures."""
+
+
+class Outdated(ProxmoxError):
+    """Someone else has changed the config since it was read."""
+
+
+class Unreachable(ProxmoxError):
+    sent = True  # the request may have arrived
+
+
+def _kind(reason: str) -> type[ProxmoxError]:
+    return Outdated if "file change by other user" in reason else ProxmoxError
 
 
 def token_from(credentials: Credentials) -> str:
@@ -77,9 +91,38 @@ class Api:
         if self.settings.insecure:
             context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
             urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
-        self._pool = urllib3.connection_from_url(
-            self.settings.endpoint, ssl_context=context, cert_reqs=context.verify_mode, maxsize=CONNECTIONS, block=True
-        )
+        self._pools = {
+            url: urllib3.connection_from_url(
+                url, ssl_context=context, cert_reqs=context.verify_mode, maxsize=CONNECTIONS, block=True
+            )
+            for url in settings.endpoints
+        }
+        self._chosen = None if settings.more_endpoints else settings.endpoint
+        self._choosing = threading.Lock()
+
+    @property
+    def endpoint(self) -> str:
+        """The URL in use. Any host passes a request on to the one that it concerns."""
+        with self._choosing:
+            self._chosen = self._chosen or self._choose()
+            return self._chosen
+
+    def _choose(self) -> str:
+        """The first that answers, and is not cut off from the other hosts."""
+        failures, cut_off = [], []
+        for url in self._pools:
+            try:
+                if all(row.get("quorate", 1) for row in self._exchange(url, "GET", "/cluster/status", patience=5)):
+                    return url
+                cut_off.append(url)
+            except ProxmoxError as error:
+                if error.status == 403:
+                    return url
+                failures.append(error)
+        if cut_off:
+            return cut_off[0]
+        problems = "; ".join(dict.fromkeys(error.problem for error in failures))
+        raise ProxmoxError(problems, failures[-1].fix, failures[-1].status)
 
     def get(self, path: str, /, **query: object) -> Any:
         return self.call("GET", path, query)
@@ -126,27 +169,46 @@ class Api:
 
         result = wait(subject, what, outcome, timeout, interval=0.25)
         if result != "OK" and not result.startswith("WARNINGS"):
-            raise ProxmoxError(f"{subject}: {what} failed: {result}", fix or f"see Task History on {host}")
+            raise _kind(result)(f"{subject}: {what} failed: {result}", fix or f"see Task History on {host}")
 
     def _send(
         self, method: str, path: str, body: bytes | Iterator[bytes] | None = None, headers: Mapping[str, str] = {}
+    ) -> Any:
+        try:
+            return self._exchange(self.endpoint, method, path, body, headers)
+        except Unreachable as error:
+            if not self.settings.more_endpoints:
+                raise
+            self._chosen = None
+            if error.sent and method != "GET":
+                raise
+        return self._exchange(self.endpoint, method, path, body, headers)
+
+    def _exchange(
+        self,
+        url: str,
+        method: str,
+        path: str,
+        body: bytes | Iterator[bytes] | None = None,
+        headers: Mapping[str, str] = {},
+        patience: float = 120,
     ) -> Any:
         # Only a read is safe to repeat. It is also what meets a kept connection that pveproxy has just closed.
         # urllib3's Retry cannot tell that from a timeout, and would wait three times for a host that hangs.
         for pause in (0.2, 1.0, None) if method == "GET" else (None,):
             try:
-                response = self._pool.urlopen(
+                response = self._pools[url].urlopen(
                     method,
                     f"/api2/json{path}",
                     body=body,
                     headers={**self._authorization, **headers},
                     retries=False,
-                    timeout=urllib3.Timeout(connect=10, read=120),
+                    timeout=urllib3.Timeout(connect=min(10, patience), read=patience),
                 )
                 break
             except urllib3.exceptions.HTTPError as error:
                 if pause is None or not isinstance(error, urllib3.exceptions.ProtocolError):
-                    raise self._unreachable(error) from None
+                    raise self._unreachable(url, error) from None
                 time.sleep(pause)
         try:
             answer = response.json()
@@ -155,11 +217,10 @@ class Api:
         if response.status != 200:
             raise self._refused(f"{method} {path.partition('?')[0]}", response, answer)
         if not isinstance(answer, dict) or "data" not in answer:
-            raise ProxmoxError(f"{self.settings.endpoint} is not a Proxmox API", "check proxmox.endpoint")
+            raise ProxmoxError(f"{url} is not a Proxmox API", "check proxmox.endpoint")
         return answer["data"]
 
-    def _unreachable(self, error: Exception) -> ProxmoxError:
-        endpoint = self.settings.endpoint
+    def _unreachable(self, endpoint: str, error: Exception) -> ProxmoxError:
         cause = error.__cause__ or error.__context__ or error
         if isinstance(cause, ssl.SSLCertVerificationError):
             return ProxmoxError(
@@ -168,7 +229,9 @@ class Api:
                 "the certificate lists; or set proxmox.insecure",
             )
         reason = getattr(cause, "strerror", None) or cause
-        return ProxmoxError(f"{endpoint} does not answer ({reason})", "check proxmox.endpoint and the network")
+        failure = Unreachable(f"{endpoint} does not answer ({reason})", "check proxmox.endpoint and the network")
+        failure.sent = not isinstance(error, urllib3.exceptions.ConnectTimeoutError)  # which a refusal is, too
+        return failure
 
     def _refused(self, request: str, response: urllib3.BaseHTTPResponse, answer: Any) -> ProxmoxError:
         status, details = response.status, answer if isinstance(answer, dict) else {}
@@ -181,8 +244,8 @@ class Api:
         if status == 403:
             fix = f"grant that to {self.token_id}; `kubewright doctor` lists all that it lacks"
         elif status in (595, 596):
-            fix = "bring that host back online"
+            fix = OFFLINE
         else:
             fix = "run `kubewright doctor`"
-        kind = NotFound if status == 500 and "does not exist" in reason else ProxmoxError
+        kind = NotFound if status == 500 and "does not exist" in reason else _kind(reason)
         return kind(f"Proxmox refused {request}: {reason}", fix, status)

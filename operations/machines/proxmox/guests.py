@@ -1,10 +1,11 @@
 """The VMs and containers of a Proxmox cluster, and whose they are."""
 
+import re
 from dataclasses import dataclass
 
 from kubewright.model.identity import Mark
-from kubewright.model.plan import Node
-from kubewright.operations.machines.proxmox.api import Api, NotFound, ProxmoxError
+from kubewright.model.plan import Node, Plan
+from kubewright.operations.machines.proxmox.api import OFFLINE, Api, NotFound, ProxmoxError
 from kubewright.operations.machines.proxmox.hardware import Config, mark_of
 from kubewright.operations.reporting.progress import NotYet
 
@@ -13,7 +14,7 @@ UNCHECKED_VARIABLE = "KUBEWRIGHT_UNCHECKED_VMS"  # ids whose deeds pass unasked
 
 @dataclass(frozen=True)
 class Guest:
-    """A row of the cluster's index. The host is exact; the rest lags by up to ten seconds."""
+    """A row of the cluster's index. The host, pool and tags are exact; the rest lags by up to ten seconds."""
 
     id: int
     kind: str  # qemu or lxc
@@ -21,6 +22,8 @@ class Guest:
     name: str  # empty while it is new, or its host is offline
     status: str
     memory: int
+    pool: str | None = None  # hidden without Pool.Audit
+    tags: frozenset[str] = frozenset()
 
     @property
     def path(self) -> str:
@@ -34,10 +37,30 @@ class Guest:
 def index(api: Api) -> dict[int, Guest]:
     return {
         row["vmid"]: Guest(
-            row["vmid"], row["type"], row["node"], row.get("name", ""), row.get("status", ""), row.get("maxmem", 0)
+            row["vmid"],
+            row["type"],
+            row["node"],
+            row.get("name", ""),
+            row.get("status", ""),
+            row.get("maxmem", 0),
+            row.get("pool"),
+            frozenset(re.findall(r"[^;, ]+", row.get("tags", "").lower())),
         )
         for row in api.get("/cluster/resources", type="vm")
     }
+
+
+def sees_all(api: Api) -> bool:
+    """The index leaves out what a token may not see."""
+    return bool(api.privileges("/vms").get("VM.Audit"))
+
+
+def require_online(api: Api, guest: Guest) -> None:
+    """Without a call to its host, which may be lost."""
+    if guest.status == "unknown" and not any(
+        row["node"] == guest.host and row["status"] == "online" for row in api.get("/nodes")
+    ):
+        raise ProxmoxError(f"its host {guest.host} is offline", OFFLINE)
 
 
 def config_of(api: Api, guest: Guest) -> Config | None:
@@ -69,10 +92,10 @@ def owned(guest: Guest, config: Config, cluster_id: str) -> Mark | None:
     return mark if mark and mark.cluster_id == cluster_id else None
 
 
-def taken(guest: Guest, node: Node) -> ProxmoxError:
+def taken(guest: Guest, plan: Plan, node: Node) -> ProxmoxError:
     return ProxmoxError(
         f"{node.name}: its VM id is taken by {guest}, which is not this node of this cluster",
-        f"set pools.{node.pool}.firstVmId to a free range, or remove that guest yourself",
+        f"set {plan.key(node, 'firstVmId')} to what is free, or remove that guest yourself",
     )
 
 

@@ -1,14 +1,13 @@
-"""What a node's VM is made of, and how a VM's config differs from that. No I/O."""
+"""What a node's VM is made of, and how a VM's config spells that. No I/O."""
 
 import base64
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
 from kubewright.model.identity import Mark
-from kubewright.model.plan import Nic, Node, Plan
+from kubewright.model.plan import Nic, Node, Plan, Vm
 
 Config = Mapping[str, Any]
 
@@ -17,16 +16,9 @@ GIB = 1 << 30
 BOOT_SLOT = "virtio0"
 DATA_SLOTS = tuple(f"virtio{number}" for number in range(1, 15))
 SEED_SLOT = "virtio15"
+CLOUD_INIT_SLOT = "ide2"
+_DRIVE = re.compile(r"(virtio|scsi|sata|ide|efidisk|tpmstate|unused)\d+")
 _AGENT = "qemu-guest-agent"
-
-
-@dataclass(frozen=True)
-class Change:
-    reason: str
-    key: str
-    value: str
-    disruptive: bool = False
-    resize: bool = False  # `value` is the disk's new size
 
 
 def options(text: object, default: str = "") -> dict[str, str]:
@@ -54,21 +46,19 @@ def cards(plan: Plan, node: Node) -> list[Nic]:
     return [Nic(bridge=network.bridge or "vmbr0", mac=node.mac, vlan=network.vlan, mtu=network.mtu), *node.nics]
 
 
-def tags(plan: Plan) -> list[str]:
+def tags(plan: Plan, node: Node) -> list[str]:
     """Sorted and in lower case, as Proxmox keeps them."""
-    assert plan.proxmox
-    return sorted({tag.lower() for tag in ("kubewright", plan.name, *plan.proxmox.tags)})
+    return sorted({tag.lower() for tag in ("kubewright", plan.name, *plan.vm(node).tags)})
 
 
 def has_agent(plan: Plan, node: Node) -> bool:
     """Without the guest's half, the device stalls shutdowns. Without the device, Talos never finishes booting."""
-    software = node.talos.extensions if node.talos else plan.cloud_init.get("packages") or ()
+    software = node.talos.extensions if node.talos else plan.cloud_config(node).get("packages") or ()
     return any(str(name).endswith(_AGENT) for name in software)
 
 
-def is_pcie(plan: Plan) -> bool:
-    assert plan.proxmox
-    return "q35" in plan.proxmox.machine
+def is_pcie(vm: Vm) -> bool:
+    return "q35" in vm.machine
 
 
 def size_of(drive: object) -> int:
@@ -76,64 +66,34 @@ def size_of(drive: object) -> int:
     return int(float(found[1]) * 1024 ** " KMGT".index(found[2] or " ")) if found else 0
 
 
-def changes(plan: Plan, node: Node, config: Config, dropped_tags: Collection[str] = ()) -> list[Change]:
-    """What would bring this config to the node, short of a rebuild. What people add by hand is left as it is."""
-    found = [change for part in (_compute, _mtu, _disks) for change in part(plan, node, config)]
-    return [*found, *_tags(plan, config, dropped_tags), *_startup(plan, config)]
+def cpu_type(config: Config) -> str:
+    return options(config.get("cpu"), "cputype").get("cputype", "kvm64")
 
 
-def _edited(text: object, default: str, **edits: object) -> str:
-    merged = options(text, default) | edits
-    return ",".join(f"{key}={value}" for key, value in merged.items() if value is not None)
+def storage_of(drive: object) -> str:
+    return options(drive, "file")["file"].partition(":")[0]
 
 
-def _compute(plan: Plan, node: Node, config: Config) -> Iterator[Change]:
-    assert plan.proxmox
-    sockets = int(config.get("sockets", 1))
-    if (cpu := int(config.get("cores", 1)) * sockets) != node.cpu:
-        yield Change(f"CPUs {cpu} -> {node.cpu}", "cores", str(node.cpu), disruptive=True)
-        if sockets != 1:
-            yield Change(f"sockets {sockets} -> 1", "sockets", "1", disruptive=True)
-    if (memory := int(options(config.get("memory"), "current").get("current", 512))) != node.memory_mib:
-        yield Change(f"memory {memory} -> {node.memory_mib} MiB", "memory", str(node.memory_mib), disruptive=True)
-    if (kind := options(config.get("cpu"), "cputype").get("cputype", "kvm64")) != plan.proxmox.cpu_type:
-        value = _edited(config.get("cpu"), "cputype", cputype=plan.proxmox.cpu_type)
-        yield Change(f"CPU type {kind} -> {plan.proxmox.cpu_type}", "cpu", value, disruptive=True)
-    # Other systems get their packages at first boot only, so their device stays as it was made.
-    agent = has_agent(plan, node)
-    if node.talos and (options(config.get("agent"), "enabled").get("enabled") == "1") != agent:
-        value = _edited(config.get("agent"), "enabled", enabled=int(agent))
-        yield Change(f"guest agent {'on' if agent else 'off'}", "agent", value, disruptive=True)
+def owner_of(volume: str) -> int | None:
+    found = re.search(r"[:/]vm-(\d+)-", volume)
+    return int(found[1]) if found else None
 
 
-def _mtu(plan: Plan, node: Node, config: Config) -> Iterator[Change]:
-    """Proxmox would change it at once, but by unplugging the card."""
-    now, wanted = options(config.get("net0")).get("mtu", "default"), plan.network.mtu
-    if "net0" in config and now != str(wanted or "default"):
-        value = _edited(config["net0"], "model", mtu=wanted)
-        yield Change(f"MTU {now} -> {wanted or 'default'}", "net0", value, disruptive=True)
+def volumes(config: Config) -> dict[str, str]:
+    """Every volume on a storage that the config names, by slot."""
+    files = {slot: options(value, "file").get("file", "") for slot, value in config.items() if _DRIVE.fullmatch(slot)}
+    return {slot: file for slot, file in sorted(files.items()) if ":" in file and not file.startswith("/")}
 
 
-def _disks(plan: Plan, node: Node, config: Config) -> Iterator[Change]:
-    slots = {options(config[slot]).get("serial"): slot for slot in DATA_SLOTS if slot in config}
-    sizes = [(f"disk {disk.name}", slots.get(disk.name), disk.size_gib) for disk in node.disks]
-    for label, slot, gib in [("disk", BOOT_SLOT, node.disk_gib), *sizes]:
-        if slot and slot in config and (now := size_of(config[slot])) < gib * GIB:
-            yield Change(f"{label} {now // GIB} -> {gib} GiB", slot, f"{gib}G", resize=True)
+def data_disks(node: Node, config: Config) -> dict[str, str]:
+    """The slots of the VM's own disks that have a serial, by that."""
+    own = [slot for slot, volume in volumes(config).items() if slot in DATA_SLOTS and owner_of(volume) == node.vm_id]
+    return {serial: slot for slot in own if (serial := options(config[slot]).get("serial"))}
 
 
-def _tags(plan: Plan, config: Config, dropped: Collection[str]) -> Iterator[Change]:
-    now = {tag.lower(): tag for tag in re.findall(r"[^;, ]+", str(config.get("tags", "")))}
-    names = sorted((now.keys() - set(dropped)) | set(tags(plan)))
-    if names != sorted(now):
-        wanted = [now.get(name, name) for name in names]
-        yield Change(f"tags -> {', '.join(wanted)}", "tags", ";".join(wanted))
-
-
-def _startup(plan: Plan, config: Config) -> Iterator[Change]:
-    assert plan.proxmox
-    # Any edit of this needs Sys.Modify on /, which a token has only when the stack asks for an order.
-    order, now = plan.proxmox.startup_order, options(config.get("startup"), "order").get("order")
-    if order is not None and now != str(order):
-        value = _edited(config.get("startup"), "order", order=order)
-        yield Change(f"start-up order {now or 'none'} -> {order}", "startup", value)
+def own_slots(node: Node, config: Config) -> list[str]:
+    """Those of the disks that the node was given, and not by a person or the CSI driver."""
+    data = data_disks(node, config)
+    slots = [BOOT_SLOT, *(data.get(disk.name, "") for disk in node.disks), SEED_SLOT, CLOUD_INIT_SLOT, "efidisk0"]
+    present = volumes(config)
+    return [slot for slot in slots if slot in present and owner_of(present[slot]) == node.vm_id]

@@ -9,10 +9,15 @@ from kubewright.operations.machines.proxmox import guests, hardware, images, obs
 from kubewright.operations.machines.proxmox.api import CONNECTIONS, Api, ProxmoxError
 from kubewright.operations.machines.proxmox.guests import Guest
 from kubewright.operations.machines.proxmox.hardware import Config
+from kubewright.operations.machines.proxmox.migration import Migration
 from kubewright.operations.machines.proxmox.preflight import Preflight
 from kubewright.operations.machines.proxmox.vms import Vms
 from kubewright.operations.reporting.findings import Finding, Pending
 from kubewright.operations.reporting.progress import together, wait
+
+
+def _may_be_named_for(guest: Guest, cluster: str) -> bool:
+    return not guest.name or guest.name.startswith(f"{cluster}-")
 
 
 class Proxmox(Hypervisor):
@@ -26,7 +31,7 @@ class Proxmox(Hypervisor):
 
     @cached_property
     def _vms(self) -> Vms:
-        return Vms(self.api, self.plan, self.job.identity.cluster_id, self.job.run.dropped_tags)
+        return Vms(self.api, self.plan, self.job.identity.cluster_id, self.job.run)
 
     def findings(self, creating: Sequence[Node]) -> list[Finding]:
         try:
@@ -50,7 +55,8 @@ class Proxmox(Hypervisor):
             guest
             for guest in guests.index(self.api).values()
             if guest.kind == "qemu"
-            and (guest.id in known or not guest.name or guest.name.startswith(f"{self.plan.name}-"))
+            and guest.host not in self.plan.lost_hosts
+            and (guest.id in known or self.plan.name in guest.tags or _may_be_named_for(guest, self.plan.name))
         ]
         found = [one for one in together(machine, likely, CONNECTIONS) if one]
         # A leftover under an earlier id must not hide the node's own VM, so that one goes last.
@@ -59,12 +65,14 @@ class Proxmox(Hypervisor):
 
     def occupant(self, node: Node) -> Machine | None:
         guest = guests.index(self.api).get(node.vm_id or 0)
+        if guest and guest.host in self.plan.lost_hosts:
+            raise guests.taken(guest, self.plan, node)
         config = guests.config_of(self.api, guest) if guest else None
         if not guest or config is None:
             return None
         machine = self._machine(guest, config, exact=True)
         if not machine or machine.mark.node != node.name:
-            raise guests.taken(guest, node)
+            raise guests.taken(guest, self.plan, node)
         return machine
 
     def has_image(self, node: Node) -> bool:
@@ -103,8 +111,20 @@ class Proxmox(Hypervisor):
     def restart(self, node: Node) -> None:
         self._vms.restart(node)
 
+    def stop(self, node: Node) -> None:
+        self._vms.shut_down(node)
+
     def start(self, node: Node) -> None:
         self._vms.start(node)
+
+    def misplaced(self, node: Node) -> list[str]:
+        return Migration(self._vms, node).reasons()
+
+    def require_movable(self, node: Node) -> None:
+        Migration(self._vms, node).require_possible()
+
+    def migrate(self, node: Node) -> None:
+        Migration(self._vms, node).run()
 
     def _machine(self, guest: Guest, config: Config, exact: bool = False) -> Machine | None:
         mark = guests.owned(guest, config, self.job.identity.cluster_id)

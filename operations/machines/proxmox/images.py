@@ -117,7 +117,7 @@ def unused(plan: Plan, credentials: Credentials, wanted: bool) -> list[tuple[str
     api = Api(plan.proxmox, credentials)
     named = {(node.host, file_name(node.image)) for node in plan.nodes if node.image and not wanted}
     found: list[tuple[str, Callable[[], None]]] = []
-    for host in sorted(row["node"] for row in api.get("/nodes") if row["status"] == "online"):
+    for host in sorted({row["node"] for row in api.get("/nodes") if row["status"] == "online"} - {*plan.lost_hosts}):
         store = Store(api, host)
         rows = [row for row in api.get(f"/nodes/{host}/storage", content="import") if row["storage"] == store.storage]
         if not rows or not rows[0].get("active"):

@@ -44,7 +44,9 @@ def clashes(api: Api, job: Job, creating: Sequence[Node], listed: Mapping[int, G
         return  # their ids and addresses clash too, and the fixes for that would mislead
     for node in places:
         if stranger := by_id.pop(node.vm_id or 0, None):
-            error = guests.taken(stranger, node) if node.name in new else guests.usurped(api, stranger, node.name)
+            error = (
+                guests.taken(stranger, job.plan, node) if node.name in new else guests.usurped(api, stranger, node.name)
+            )
             yield Finding(error.problem, error.fix)
 
     fresh = [node for node in creating if node.name not in ours.values()]
@@ -83,5 +85,5 @@ def _answering(nodes: Sequence[Node], job: Job) -> Iterator[Finding]:
     if any(answers) and not _answers(str(ip_network(job.plan.network.subnet).network_address)):
         for node, answered in zip(nodes, answers, strict=True):
             if answered:
-                fix = f"free it, or change pools.{node.pool}.firstAddress"
+                fix = f"free it, or change {job.plan.key(node, 'firstAddress')}"
                 yield Finding(f"{node.name}: something already answers at {node.address}", fix)

@@ -7,6 +7,7 @@ from typing import Any
 from kubewright.model.errors import KubewrightError
 from kubewright.model.plan import Node, Plan
 from kubewright.operations.machines.proxmox.api import Api
+from kubewright.operations.machines.proxmox.differences import Change
 from kubewright.operations.machines.proxmox.guests import Guest
 from kubewright.operations.machines.proxmox.hardware import Config, cards, options
 from kubewright.operations.reporting.findings import Finding
@@ -49,15 +50,24 @@ def of_cards(
             )
 
 
-def of_cpu_type(api: Api, host: str) -> Iterator[Finding]:
+def of_cpu_type(api: Api, plan: Plan, host: str, nodes: Sequence[Node]) -> Iterator[Finding]:
     """Whether the host's CPU can run a known type shows only at the start."""
-    kind = api.settings.cpu_type
-    if kind.startswith("custom-"):
-        return  # listed only to a token with more privileges than it needs to use one
-    known = [row["name"] for row in api.get(f"/nodes/{host}/capabilities/qemu/cpu")]
-    if kind not in known:
-        similar = ", ".join(get_close_matches(kind, known)) or "host"
-        yield Finding(f"proxmox.vm.cpuType: {host} knows no {kind}", f"use one that it has, such as {similar}")
+    # A custom one is listed only to a token with more privileges than it needs to use one.
+    kinds = {kind: node for node in nodes if not (kind := plan.vm(node).cpu_type).startswith("custom-")}
+    known = [row["name"] for row in api.get(f"/nodes/{host}/capabilities/qemu/cpu")] if kinds else []
+    for kind, node in kinds.items():
+        if kind not in known:
+            key = "proxmox.vm.cpuType" if kind == api.settings.cpu_type else plan.key(node, "vm.cpuType")
+            similar = ", ".join(get_close_matches(kind, known)) or "host"
+            yield Finding(f"{key}: {host} knows no {kind}", f"use one that it has, such as {similar}")
+
+
+def of_removals(guest: Guest, config: Config, changes: Sequence[Change]) -> Iterator[Finding]:
+    if int(config.get("protection", 0)) and any(change.removes_disk for change in changes):
+        fix = f"run `qm set {guest.id} --protection 0` on {guest.host}"
+        yield Finding(f"{guest} is protected, so it can lose no disk", fix)
+    if "parent" in config and any(change.destroy for change in changes):
+        yield Finding(f"{guest} has snapshots, which keep its disks from being deleted", "delete them in Proxmox")
 
 
 def of_hand_edits(guest: Guest, node: Node, config: Config) -> Iterator[Finding]:

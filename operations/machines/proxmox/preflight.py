@@ -1,28 +1,34 @@
 """Every reason why a Plan may not work on this Proxmox cluster, read with a few calls per host."""
 
-import os
 import re
-import socket
-import ssl
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
-from urllib.parse import urlsplit
 
+from kubewright.model.dropped import of_kind
 from kubewright.model.plan import Node
 from kubewright.model.quorum import SPREAD, quorum_risks
 from kubewright.model.run import Job
-from kubewright.operations.machines.proxmox import csi_token, guests, images, neighbours, obstacles, privileges
+from kubewright.operations.machines.proxmox import (
+    csi_token,
+    guests,
+    images,
+    leftovers,
+    neighbours,
+    obstacles,
+    privileges,
+    reach,
+)
 from kubewright.operations.machines.proxmox.api import (
-    CA_VARIABLE,
     CONNECTIONS,
+    OFFLINE,
     Api,
     ProxmoxError,
-    tls_context,
 )
 from kubewright.operations.machines.proxmox.hardware import GIB, Config, options
+from kubewright.operations.machines.proxmox.vms import destination, dropped_by
 from kubewright.operations.reporting.findings import Finding
 from kubewright.operations.reporting.progress import together
 
@@ -49,25 +55,33 @@ class Preflight:
         self.creating = creating
         self.new = {node.name for node in (*creating, *job.run.rebuilding)}  # a VM will be made for each
         self.cluster = {row["node"]: row for row in api.get("/nodes")}
-        self.online = {name for name, row in self.cluster.items() if row["status"] == "online"}
+        self.answering = {name for name, row in self.cluster.items() if row["status"] == "online"}
+        self.online = self.answering - set(self.plan.lost_hosts)
         self.guests = guests.index(api)
-        # A node that has been migrated needs its storage and bridges where it is now.
+        # A node needs its storage and bridges where it will be, which for one that was moved by hand is where it is.
         self.placed: dict[str, list[Node]] = {}
+        self.moving: dict[str, str] = {}  # by node: the host that it leaves
         for node in self.plan.nodes:
-            guest = None if node.name in self.new else self.guests.get(node.vm_id or 0)
-            self.placed.setdefault(guest.host if guest else str(node.host), []).append(node)
+            host = str(node.host)
+            if node.name not in self.new and (guest := self.guests.get(node.vm_id or 0)):
+                held = node.name in self.plan.rollout.hold
+                host = guest.host if held else destination(self.plan, node, guest, dropped_by(job.run, node))
+                self.moving |= {node.name: guest.host} if host != guest.host else {}
+            self.placed.setdefault(host, []).append(node)
+        self.arriving = {*self.new, *self.moving}
 
     def findings(self) -> list[Finding]:
         hosts = together(self._survey, sorted(self.placed.keys() & self.online), CONNECTIONS)
         reachable = {id: guest for id, guest in self.guests.items() if guest.host in self.online}
         checks = (
-            self._provider_trust(),
+            reach.of_plugin(self.api, self.job, bool(self.moving)),
+            reach.of_endpoints(self.api, self.job, self.cluster),
             self._version(),
             self._privileges(hosts),
             self._hosts(),
             *(self._storage(host) for host in hosts),
             *(self._cards(host) for host in hosts),
-            *(obstacles.of_cpu_type(self.api, host.name) for host in hosts),
+            *(obstacles.of_cpu_type(self.api, self.plan, host.name, host.nodes) for host in hosts),
             *(self._memory(host) for host in hosts),
             self._space(hosts),
             self._csi(hosts),
@@ -75,6 +89,7 @@ class Preflight:
             self._mappings(hosts),
             self._local_images(hosts),
             neighbours.clashes(self.api, self.job, self.creating, reachable),
+            leftovers.findings(self.api, self.job, self.guests, self.answering),
             self._quorum(),
         )
         found: list[Finding] = []
@@ -105,24 +120,6 @@ class Preflight:
             if node.name in self.new and node.image and images.file_name(node.image) not in host.images
         ]
 
-    def _provider_trust(self) -> Iterator[Finding]:
-        """Pulumi starts the provider, so it knows of a CA only through Pulumi's own environment."""
-        if self.settings.insecure or not self.settings.ca_file:
-            return
-        url = urlsplit(self.settings.endpoint)
-        try:
-            context = tls_context(os.environ.get(CA_VARIABLE))
-            with socket.create_connection((url.hostname, url.port or 443), timeout=10) as connection:
-                context.wrap_socket(connection, server_hostname=url.hostname).close()
-        except (ssl.SSLCertVerificationError, ProxmoxError):
-            path = os.path.abspath(os.path.expanduser(self.settings.ca_file))
-            yield Finding(
-                "Pulumi's Proxmox provider cannot be given proxmox.caFile from the stack file",
-                f"run `export {CA_VARIABLE}={path}` before pulumi, or add that CA to this machine's trust store",
-            )
-        except OSError as error:
-            yield Finding(f"{self.settings.endpoint} stopped answering ({error})", "check the network")
-
     def _version(self) -> Iterator[Finding]:
         version = self.api.get("/version")["version"]
         if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST:
@@ -133,11 +130,11 @@ class Preflight:
         zones = {name: row["zone"] for host in hosts for name, row in host.bridges.items() if row.get("zone")}
         vnets = {name for host in hosts for name, row in host.bridges.items() if row.get("type") == "vnet"}
         downloading = [node for node in self._lacking_image(hosts) if node.image and node.image.url]
-        for path, need in privileges.needs(self.job, downloading, zones):
+        for path, need in privileges.needs(self.job, downloading, zones, bool(self.moving)):
             if need is privileges.BRIDGE and path.split("/")[4] in vnets - zones.keys():
                 continue  # its zone is not ours to see, and it is listed only to those who have a right on it
             missing = [name for name in need.privileges if name not in held(path)]
-            if need is privileges.VMS:
+            if need.path == "/vms":
                 missing = [name for name in need.privileges if not held(path).get(name)]
             if missing and not (need.instead and held("/").keys() >= set(need.instead)):
                 yield Finding(
@@ -147,19 +144,19 @@ class Preflight:
                 )
 
     def _hosts(self) -> Iterator[Finding]:
-        # Pulumi cannot make or delete a VM on a host that is down. Other work can go on without it.
-        busy = {node.host for node in self.plan.nodes if node.name in self.new}
+        # No VM can be made, moved or deleted on a host that is down. Other work can go on without it.
+        busy = {node.host for node in self.plan.nodes if node.name in self.arriving} | set(self.moving.values())
         leaving = (*self.job.run.departing, *self.job.run.rebuilding)
         busy |= {self.guests[node.vm_id].host for node in leaving if node.vm_id in self.guests}
-        for name in sorted({*self.placed, *map(str, busy)} - self.online):
+        for name in sorted({*self.placed, *map(str, busy)} - self.online - set(self.plan.lost_hosts)):
             if name in self.cluster:
-                yield Finding(f"the host {name} is offline", "bring it back online", blocking=name in busy)
+                yield Finding(f"the host {name} is offline", OFFLINE, blocking=name in busy)
             else:
                 fix = f"use one of {_listing(self.cluster)} in proxmox.hosts and in the pools"
                 yield Finding(f"there is no host {name} in this Proxmox cluster", fix)
         for node in self.creating:
             if (guest := self.guests.get(node.vm_id or 0)) and guest.host not in self.online:
-                error = guests.taken(guest, node)
+                error = guests.taken(guest, self.plan, node)
                 yield Finding(error.problem, error.fix)
 
     def _usable(self, host: Host, name: str, content: str, key: str, blocking: bool) -> Iterator[Finding]:
@@ -180,7 +177,11 @@ class Preflight:
         new = [node for node in host.nodes if node.name in self.new]
         yield from self._usable(host, self.settings.image_datastore, "import", "proxmox.imageDatastore", bool(new))
         for name in sorted({str(node.datastore) for node in host.nodes}):
-            yield from self._usable(host, name, "images", "datastore", any(node.datastore == name for node in new))
+            needed = any(node.datastore == name and self._needs_room(node) for node in host.nodes)
+            yield from self._usable(host, name, "images", "datastore", needed)
+
+    def _needs_room(self, node: Node) -> bool:
+        return node.name in self.arriving or bool(of_kind("datastore", dropped_by(self.job.run, node)))
 
     def _cards(self, host: Host) -> Iterator[Finding]:
         @cache
@@ -188,7 +189,7 @@ class Preflight:
             there = [guest for node in host.nodes if (guest := self._guest(node, host))]
             return [config for guest in there if (config := guests.config_of(self.api, guest))]
 
-        starting = any(node.name in self.new for node in host.nodes)
+        starting = any(node.name in self.arriving for node in host.nodes)
         yield from obstacles.of_cards(self.plan, host.name, host.nodes, host.bridges, configs, starting)
 
     def _memory(self, host: Host) -> Iterator[Finding]:
@@ -218,7 +219,9 @@ class Preflight:
         for host in hosts:
             for node in host.nodes:
                 row = host.storages.get(str(node.datastore))
-                if node in self.creating and row and row.get("active"):  # a rebuild first frees its old disks
+                copied = node.name in self.moving and row and not row.get("shared")
+                # A rebuild first frees its old disks.
+                if (node in self.creating or copied) and row and row.get("active"):
                     label = row["storage"] if row.get("shared") else f"{row['storage']} on {host.name}"
                     wanted[label] += (node.disk_gib + sum(disk.size_gib for disk in node.disks)) * GIB
                     rows[label] = row

@@ -28,6 +28,8 @@ DOWNLOAD = Need("/nodes/{}", ("Sys.AccessNetwork",), "image downloads", instead=
 MEMORY = Need("/nodes/{}", ("Sys.Audit",), "the check of free memory")
 MAPPING = Need("/mapping/pci/{}", ("Mapping.Use",), "`devices`")
 STARTUP = Need("/", ("Sys.Modify",), "`vm.startupOrder`")
+MIGRATE = Need("/vms", ("VM.Migrate",), "moving a node to another host")
+POOL = Need("/pool/{}", ("Pool.Allocate", "Pool.Audit"), "`vm.pool`")
 _OWN_CSI = "`addons.csi` without `csiToken`"
 CSI = (
     Need("/", ("Permissions.Modify",), _OWN_CSI),
@@ -40,7 +42,7 @@ CSI = (
 CSI_DRIVER = ("Datastore.Allocate", "Datastore.AllocateSpace", "Datastore.Audit", "VM.Audit", "VM.Config.Disk")
 
 
-def needs(job: Job, downloading: Sequence[Node], zones: dict[str, str]) -> Iterator[tuple[str, Need]]:
+def needs(job: Job, downloading: Sequence[Node], zones: dict[str, str], moving: bool) -> Iterator[tuple[str, Need]]:
     """Each path with what this stack needs on it. `zones` names the SDN zone of each bridge that is a VNet."""
     plan = job.plan
     assert plan.proxmox
@@ -54,11 +56,14 @@ def needs(job: Job, downloading: Sequence[Node], zones: dict[str, str]) -> Itera
         },
         DOWNLOAD: {node.host for node in downloading},
         MAPPING: {device.mapping for node in plan.nodes for device in node.devices},
+        POOL: {pool for node in plan.nodes if (pool := plan.vm(node).pool)},
     }
     yield VMS.path, VMS
+    if moving or plan.proxmox.maintenance:
+        yield MIGRATE.path, MIGRATE
     for need, names in subjects.items():
         yield from ((need.path.format(name), need) for name in sorted(map(str, names)))
-    if plan.proxmox.startup_order is not None:
+    if any(plan.vm(node).startup_order is not None for node in plan.nodes):
         yield STARTUP.path, STARTUP
     if plan.addons.csi and not job.credentials.csi_token:
         yield from ((need.path, need) for need in CSI)

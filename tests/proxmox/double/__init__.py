@@ -10,7 +10,7 @@ from pathlib import Path
 from kubewright.operations.machines.proxmox import privileges as asked
 from tests.lab import require_lab
 from tests.lab.certificates import Certificates
-from tests.proxmox.double import access, cluster, config, power, qemu  # noqa: F401 (they register their routes)
+from tests.proxmox.double import access, cluster, config, migration, pools, power, qemu  # noqa: F401 (they register their routes)
 from tests.proxmox.double.server import Server
 from tests.proxmox.double.state import GIB, Event, Host, Refusal, Storage, Vm, Volume
 from tests.proxmox.guests import Idle, add_address, ip
@@ -37,11 +37,12 @@ class Pve:
             "ceph": Storage("rbd", {"images"}, shared=True),
         }
         self.mappings = {}  # name: the host of each device
+        self.live_mappings, self.pools = set(), set()  # the first are those whose devices can migrate live
         self.vms, self.tasks, self.served = {}, {}, {}
         self.timeline, self.requests, self.downloads, self.faults = [], [], [], []
         self.image_size = 2 * GIB  # of the disk inside any qcow2 image
         self.delays = {}  # seconds, by the kind of task, such as qmcreate
-        self.failing = {}  # the error, by the kind of task
+        self.failing = {}  # the error, by the kind of task; also `hotplug` and `migration`
         self.lagging = False  # the index lacks names and states, as it does for a guest's first seconds
         self.most_creates = 0  # at one time on one host
         self.lock = threading.RLock()
@@ -56,8 +57,8 @@ class Pve:
             ip("link add vmbr0 type bridge", "link set vmbr0 address 02:00:00:00:00:01 up")
             ip(*(add_address(address, "vmbr0") for address in gateway))
         self._certificates = Certificates.create(self.folder / "tls")
-        self._server = Server(self, self._certificates)
-        self.endpoint = f"https://127.0.0.1:{self._server.server_port}"
+        self._servers = {}
+        self.endpoint = self.endpoint_of(hosts[0])
         self.ca_file = self._certificates.ca
 
     def __enter__(self):
@@ -68,7 +69,8 @@ class Pve:
         assert kind or not self.faults, "\n".join(self.faults)
 
     def close(self):
-        self._server.stop()
+        for server in self._servers.values():
+            server.stop()
         for vm in list(self.vms.values()):
             power.stop(self, vm)
             if vm.guest:
@@ -81,7 +83,8 @@ class Pve:
         (project.folder / "pve-root-ca.pem").write_bytes(self.ca_file.read_bytes())
         project.set("proxmox.endpoint", self.endpoint)
         project.set("proxmox.caFile", "pve-root-ca.pem")
-        project.env |= {"PROXMOX_VE_API_TOKEN": TOKEN, "KUBEWRIGHT_PROXMOX_CA": str(self.ca_file)}
+        project.env["PROXMOX_VE_API_TOKEN"] = TOKEN
+        project.env.pop("KUBEWRIGHT_PROXMOX_CA", None)
 
     def grant(self, privileges_by_path):
         """Replaces all that the token's user may do."""
@@ -99,13 +102,31 @@ class Pve:
         """What a download finds there. None is a 404; a URL that was not named gives a placeholder."""
         self.served[url] = data
 
+    def endpoint_of(self, host):
+        if host not in self._servers:
+            self._servers[host] = Server(self, self._certificates, host)
+        return f"https://127.0.0.1:{self._servers[host].server_port}"
+
     @contextmanager
     def down(self):
-        self._server.stop()
+        """The API at `endpoint` alone."""
+        host, server = next(iter(self._servers.items()))
+        server.stop()
         try:
             yield
         finally:
-            self._server = Server(self, self._certificates, self._server.server_port)
+            self._servers[host] = Server(self, self._certificates, host, server.server_port)
+
+    def switch_off(self, host):
+        """With its VMs, and its URL."""
+        self.hosts[host].online = False
+        if server := self._servers.pop(host, None):
+            server.stop()
+        for vm in [vm for vm in self.vms.values() if vm.host == host]:
+            power.stop(self, vm)
+
+    def calls_to(self, host, since=0):
+        return [one for one in self.requests[since:] if one.via == host or one.path.startswith(f"/nodes/{host}/")]
 
     def record(self, name, what):
         self.timeline.append(Event(time.monotonic(), name, what))
@@ -163,6 +184,13 @@ class Pve:
             vm.host = host
 
     # For the routes.
+
+    def tell_guest(self, vm):
+        if hasattr(vm.guest, "changed"):
+            vm.guest.changed(power.describe(self, vm))
+
+    def has_storage(self, host, storage):
+        return host in (self.storages[storage].nodes or self.hosts)
 
     def shelf(self, host, storage):
         """A storage's volumes by id, as a host sees them."""

@@ -8,9 +8,9 @@ from tests.proxmox.double.state import Refusal, bad_parameter
 
 _NAMES = """
 Datastore.Allocate Datastore.AllocateSpace Datastore.AllocateTemplate Datastore.Audit Mapping.Audit Mapping.Use
-Permissions.Modify Pool.Audit Realm.AllocateUser SDN.Audit SDN.Use Sys.AccessNetwork Sys.Audit Sys.Console Sys.Modify
-User.Modify VM.Allocate VM.Audit VM.Config.CDROM VM.Config.CPU VM.Config.Cloudinit VM.Config.Disk VM.Config.HWType
-VM.Config.Memory VM.Config.Network VM.Config.Options VM.Migrate VM.PowerMgmt
+Permissions.Modify Pool.Allocate Pool.Audit Realm.AllocateUser SDN.Audit SDN.Use Sys.AccessNetwork Sys.Audit
+Sys.Console Sys.Modify User.Modify VM.Allocate VM.Audit VM.Config.CDROM VM.Config.CPU VM.Config.Cloudinit
+VM.Config.Disk VM.Config.HWType VM.Config.Memory VM.Config.Network VM.Config.Options VM.Migrate VM.PowerMgmt
 """
 PRIVILEGES = frozenset(_NAMES.split())
 

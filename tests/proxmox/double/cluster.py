@@ -15,9 +15,13 @@ def version(pve, call):
     return {"version": pve.version, "release": pve.version.rpartition(".")[0], "repoid": "0123456789abcdef"}
 
 
-@route("GET", "/pools")
-def pools(pve, call):
-    return []
+@route("GET", "/cluster/status")
+def status(pve, call):
+    call.need("/", "Sys.Audit")
+    rows = [
+        {"type": "node", "id": f"node/{name}", "name": name, "online": int(it.online)} for name, it in pve.hosts.items()
+    ]
+    return [{"type": "cluster", "id": "cluster", "name": "pve", "quorate": int(pve.hosts[call.via].quorate)}, *rows]
 
 
 @route("GET", "/nodes")
@@ -40,6 +44,9 @@ def resources(pve, call):
         if pve.hosts[vm.host].online and not pve.lagging:
             status = "running" if vm.running else "stopped"
             row |= {"name": vm.name, "status": status, "maxmem": vm.memory_mib << 20, "maxcpu": vm.cpu, "template": 0}
+        # These two are in the cluster's own files, so they are known while the host is down.
+        row |= {"tags": vm.config["tags"]} if "tags" in vm.config else {}
+        row |= {"pool": vm.pool} if vm.pool and call.may(f"/pool/{vm.pool}", "Pool.Audit") else {}
         if call.may(f"/vms/{vm.id}", "VM.Audit"):
             rows.append(row)
     return rows
@@ -73,6 +80,17 @@ def cpu_types(pve, call):
     return [{"name": name, "custom": 0, "vendor": "default"} for name in CPU_TYPES]
 
 
+@route("GET", "/nodes/{node}/tasks", "vmid|source")
+def active_tasks(pve, call):
+    assert call.params["source"] == "active", "the double keeps no archive"
+    running = (upid.split(":") for upid, result in list(pve.tasks.items()) if result is None)
+    return [
+        {"upid": ":".join(part), "node": part[1], "type": part[5], "id": part[6], "user": part[7]}
+        for part in running
+        if (part[1], part[6]) == (call.host, call.params["vmid"])
+    ]
+
+
 @route("GET", "/nodes/{node}/tasks/{upid}/status")
 def task_status(pve, call):
     upid = call.parts["upid"]
@@ -93,7 +111,8 @@ def task_log(pve, call):
 def storages(pve, call):
     return [
         {"storage": name, "type": one.type, "content": ",".join(one.content), "shared": int(one.shared)}
-        | {"active": 1, "enabled": 1, "avail": one.free, "total": one.free, "used": 0}
+        | dict.fromkeys(("active", "enabled"), int(pve.has_storage(call.host, name)))
+        | {"avail": one.free, "total": one.free, "used": 0}
         for name, one in pve.storages.items()
         if call.may(f"/storage/{name}", "Datastore.Audit", "Datastore.AllocateSpace")
         and call.params.get("storage", name) == name
@@ -148,7 +167,7 @@ def _receiver(pve, call):
 def upload(pve, call):
     _, store = _receiver(pve, call)
     # The host that answers the API takes the file and copies it over, so the task is that host's.
-    return pve.task(call, "imgcopy", "", lambda: store(call.upload), host=next(iter(pve.hosts)))
+    return pve.task(call, "imgcopy", "", lambda: store(call.upload), host=call.via)
 
 
 @route("POST", f"{STORAGE}/download-url", "content|filename|url|checksum|checksum-algorithm")

@@ -19,7 +19,7 @@ from tests.proxmox.double.state import (
 KEYS = {
     "VM.Config.CPU": "cores|sockets|vcpus|cpu|numa",
     "VM.Config.Memory": "memory|balloon",
-    "VM.Config.HWType": r"acpi|machine|scsihw|smbios1|tablet|vga|serial\d|hostpci\d+",
+    "VM.Config.HWType": r"acpi|hotplug|machine|scsihw|smbios1|tablet|vga|serial\d|hostpci\d+",
     "VM.Config.Options": "agent|bios|description|keyboard|name|onboot|ostype|protection|startup|template|tags",
     "VM.Config.Disk": r"boot|(virtio|scsi|efidisk)\d+",
     "VM.Config.CDROM": r"ide\d",
@@ -28,12 +28,15 @@ KEYS = {
 }
 MODELLED = "|".join(KEYS.values())
 NUMBERS = re.compile("cores|sockets|vcpus|numa|balloon|acpi|tablet|onboot|protection|template|ciupgrade")
-# With the default `hotplug`. Any other change to a running VM waits for its next start.
-AT_ONCE = re.compile(r"lock|name|description|tags|onboot|protection|startup|(net|virtio|scsi)\d+")
+AT_ONCE = re.compile("lock|name|description|tags|onboot|protection|startup|hotplug")
+_COLD_FLAGS = ("aio", "cache", "discard", "iothread", "ro", "ssd")
 
 
 def authorize(pve, call, vm_id, values):
+    vm = pve.vms.get(vm_id)
     for key, value in values.items():
+        if vm and key in vm.config and re.fullmatch(r"(net|hostpci)\d+", key):
+            _authorize_use(call, key, options(vm.config[key]))  # of what it replaces or deletes, too
         call.need(f"/vms/{vm_id}", next(name for name, keys in KEYS.items() if re.fullmatch(keys, key)))
         parts = options(value or "")
         if key == "startup":
@@ -42,14 +45,19 @@ def authorize(pve, call, vm_id, values):
             continue
         elif key == "cpu" and (kind := options(value, "cputype")["cputype"]) not in CPU_TYPES:
             raise bad_parameter(key, f"Built-in cputype '{kind}' is not defined (missing 'custom-' prefix?)")
-        elif re.fullmatch(r"net\d+", key):
-            call.need(f"/sdn/zones/localnetwork/{parts['bridge']}/{parts.get('tag', '')}".rstrip("/"), "SDN.Use")
-        elif key.startswith("hostpci"):
-            if "mapping" not in parts:
-                raise Refusal(f"only root can set '{key}' config for non-mapped devices")
-            call.need(f"/mapping/pci/{parts['mapping']}", "Mapping.Use")
+        elif re.fullmatch(r"(net|hostpci)\d+", key):
+            _authorize_use(call, key, parts)
         elif DRIVE.fullmatch(key):
             _authorize_drive(pve, call, key, parts)
+
+
+def _authorize_use(call, key, parts):
+    if key.startswith("net"):
+        call.need(f"/sdn/zones/localnetwork/{parts['bridge']}/{parts.get('tag', '')}".rstrip("/"), "SDN.Use")
+    elif "mapping" not in parts:
+        raise Refusal(f"only root can set '{key}' config for non-mapped devices")
+    else:
+        call.need(f"/mapping/pci/{parts['mapping']}", "Mapping.Use")
 
 
 def _authorize_drive(pve, call, key, parts):
@@ -59,6 +67,8 @@ def _authorize_drive(pve, call, key, parts):
         storage, _, size = parts["file"].partition(":")
         call.need(f"/storage/{storage}", "Datastore.AllocateSpace")
         pve.shelf(call.host, storage)
+        if not pve.has_storage(call.host, storage):
+            raise Refusal(f"storage '{storage}' is not available on node '{call.host}'")
         if "images" not in pve.storages[storage].content:
             raise bad_parameter("storage", f"storage '{storage}' does not support vm images")
         if source := parts.get("import-from"):
@@ -96,28 +106,71 @@ def _drive(pve, vm, key, parts):
             file = pve.volume(vm.host, source)
             volume.size = file.size if file.format == "raw" else pve.image_size
             volume.data, volume.url, volume.source = file.data, file.url, source.rpartition("/")[2]
-        shelf = pve.shelf(vm.host, storage)
-        name = next(name for n in range(99) if (name := f"{storage}:vm-{vm.id}-disk-{n}") not in shelf)
-        shelf[name] = volume
+        name = shelve(pve.shelf(vm.host, storage), storage, vm, volume)
         parts.pop("format", None)
         parts |= {"file": name, "size": print_size(volume.size)}
     return print_options(parts, "file")
 
 
-def change(pve, vm, values):
-    """A value of None deletes its key."""
+def shelve(shelf, storage, vm, volume):
+    name = next(name for n in range(99) if (name := f"{storage}:vm-{vm.id}-disk-{n}") not in shelf)
+    shelf[name] = volume
+    return name
+
+
+def change(pve, vm, values, force=False):
+    """A value of None deletes its key. All is written as pending first, and stays so if it cannot be plugged."""
     for key, value in values.items():
         new = None if value is None else stored(pve, vm, key, value)
-        vm.pending.pop(key, None)
+        revert(vm, key, keep=new)
         if new != vm.config.get(key):
             vm.pending[key] = new
-    commit(vm, [key for key in vm.pending if not vm.running or AT_ONCE.fullmatch(key)])
+        if value is None and force:
+            vm.forced.add(key)
+    hot = [key for key in values if key in vm.pending and _is_hot(vm, key)]
+    failed = hot if vm.running and "hotplug" in pve.failing else []
+    commit(
+        pve, vm, [key for key in vm.pending if not vm.running or AT_ONCE.fullmatch(key) or key in {*hot} - {*failed}]
+    )
     vm.config.setdefault("smbios1", f"uuid={uuid.uuid4()}")
+    if failed:
+        raise Refusal(f"400 Parameter verification failed. {failed[0]}: hotplug problem - {pve.failing['hotplug']}")
+    if vm.running and hot:
+        pve.tell_guest(vm)
 
 
-def commit(vm, keys):
+def _is_hot(vm, key):
+    """As QemuServer.pm's vmconfig_update_disk and vmconfig_update_net decide it."""
+    if not (found := re.fullmatch(r"(net|virtio|scsi)\d+", key)):
+        return False
+    old, new = options(vm.config.get(key, "")), options(vm.pending[key] or "")
+    if found[1] == "net" and old and new and all(old.get(it) == new.get(it) for it in ("virtio", "mtu", "queues")):
+        return True
+    if found[1] != "net" and old and old["file"] == new.get("file"):
+        return all(old.get(flag) == new.get(flag) for flag in _COLD_FLAGS)
+    return bool({"1", "network" if found[1] == "net" else "disk"} & set(vm.config.get("hotplug", "1").split(",")))
+
+
+def _set_aside(vm, key, drive, *kept):
+    volid = options(drive or "").get("file", "")
+    if DRIVE.fullmatch(key) and f":vm-{vm.id}-" in volid and all(options(it or "").get("file") != volid for it in kept):
+        vm.config[next(f"unused{n}" for n in range(99) if f"unused{n}" not in vm.config)] = volid
+
+
+def revert(vm, key, keep=None):
+    vm.forced.discard(key)
+    _set_aside(vm, key, vm.pending.pop(key, None), keep, vm.config.get(key))
+
+
+def commit(pve, vm, keys):
     for key in list(keys):
-        if (value := vm.pending.pop(key)) is not None:
-            vm.config[key] = value
-        elif (old := vm.config.pop(key, None)) and DRIVE.fullmatch(key) and f":vm-{vm.id}-" in old:
-            vm.config[next(f"unused{n}" for n in range(99) if f"unused{n}" not in vm.config)] = options(old)["file"]
+        old, new = vm.config.get(key), vm.pending.pop(key)
+        if new is None:
+            vm.config.pop(key, None)
+        else:
+            vm.config[key] = new
+        if key in vm.forced and DRIVE.fullmatch(key) and f":vm-{vm.id}-" in (volid := options(old)["file"]):
+            del pve.shelf(vm.host, volid.partition(":")[0])[volid]
+        else:
+            _set_aside(vm, key, old, new)
+        vm.forced.discard(key)

@@ -19,9 +19,9 @@ def start(pve, vm):
             raise Refusal(f"VM {vm.id} already running")
         with pve.lock:
             vm.config.pop("lock", None)
-            commit(vm, vm.pending)
+            commit(pve, vm, vm.pending)
             _check(pve, vm)
-            boot = _boot(pve, vm)
+            boot = describe(pve, vm)
         vm.guest = vm.guest or pve.guests(boot)
         vm.guest.start(boot)
         vm.running = True
@@ -42,7 +42,7 @@ def stop_by_api(pve, vm, how):
         vm.check_lock()
         stop(pve, vm, how)
         with pve.lock:
-            commit(vm, vm.pending)
+            commit(pve, vm, vm.pending)
 
 
 def destroy(pve, vm, unreferenced=False):
@@ -83,7 +83,7 @@ def _check(pve, vm):
             raise Refusal("start failed: QEMU exited with code 1")
 
 
-def _boot(pve, vm):
+def describe(pve, vm):
     drives = {key: options(value) for key, value in vm.config.items() if DRIVE.fullmatch(key)}
     volumes = {key: pve.volume(vm.host, parts["file"]) for key, parts in drives.items() if ":" in parts["file"]}
     if any(parts["file"].endswith("-cloudinit") for parts in drives.values()):

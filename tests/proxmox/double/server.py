@@ -28,9 +28,9 @@ def route(methods, template, accepts=""):
 
 
 class Call:
-    def __init__(self, pve, method, token_id, parts, params, upload):
+    def __init__(self, pve, method, token_id, parts, params, upload, via):
         self.pve, self.method, self.token_id, self.parts, self.params = pve, method, token_id, parts, params
-        self.upload = upload
+        self.upload, self.via = upload, via
         self.user = token_id.partition("!")[0]
         self.host = parts.get("node")
 
@@ -107,10 +107,10 @@ class Handler(BaseHTTPRequestHandler):
         path = re.sub("/+", "/", unquote(url.path)).removeprefix("/api2/json").rstrip("/")
         params, upload = _multipart(kind, body) if kind.startswith("multipart/") else ({}, None)
         params |= dict(parse_qsl(url.query + "&" + ("" if params else body.decode()), keep_blank_values=True))
-        pve.requests.append(Request(self.command, path, params))
+        pve.requests.append(Request(self.command, path, params, self.server.host))
         for method, template, pattern, accepts, handler in ROUTES:
             if method == self.command and (found := pattern.fullmatch(path)):
-                call = Call(pve, method, token_id, found.groupdict(), params, upload)
+                call = Call(pve, method, token_id, found.groupdict(), params, upload, self.server.host)
                 for key in params:
                     if not re.fullmatch(accepts, key):
                         raise bad_parameter(key, "the double does not model this parameter")
@@ -118,6 +118,8 @@ class Handler(BaseHTTPRequestHandler):
                     raise Refusal(f"hostname lookup '{call.host}' failed - failed to get address info")
                 if call.host and not pve.hosts[call.host].online:
                     raise Refusal("No route to host", 595)
+                if method != "GET" and not pve.hosts[call.via].quorate:
+                    raise Refusal("cluster not ready - no quorum?")
                 with pve.lock:
                     if real := schema.load(pve.major):
                         schema.check(real, method, template, call)
@@ -129,9 +131,9 @@ class Handler(BaseHTTPRequestHandler):
 class Server(ThreadingHTTPServer):
     request_queue_size = 128
 
-    def __init__(self, pve, certificates, port=0):
+    def __init__(self, pve, certificates, host, port=0):
         super().__init__(("127.0.0.1", port), Handler)
-        self.pve = pve
+        self.pve, self.host = pve, host
         self._context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         self._context.load_cert_chain(certificates.server, certificates.server_key)
         self._open = set()

@@ -1,5 +1,6 @@
 """What the double remembers, and the API's text forms."""
 
+import hashlib
 import re
 import threading
 from dataclasses import dataclass, field
@@ -8,6 +9,7 @@ from typing import Any, NamedTuple
 GIB = 1 << 30
 CPU_TYPES = ("host", "max", "kvm64", "qemu64", "x86-64-v2", "x86-64-v2-AES", "x86-64-v3", "x86-64-v4", "EPYC")
 DRIVE = re.compile(r"(virtio|scsi|sata|ide|efidisk)\d+")
+VOLUME = re.compile(rf"{DRIVE.pattern}|unused\d+")
 
 
 class Refusal(Exception):
@@ -32,6 +34,7 @@ class Request(NamedTuple):
     method: str
     path: str
     params: dict
+    via: str  # the host whose URL it was sent to
 
 
 @dataclass
@@ -43,6 +46,7 @@ class Host:
     bridges: tuple = ("vmbr0", "vmbr1")
     mtus: dict = field(default_factory=dict)  # by bridge, as its own settings give it
     port_mtu: int = 1500  # what a bridge without one has, and the API does not tell
+    quorate: bool = True  # it sees a majority of the hosts
     too_new: tuple = ()  # CPU types with features that this host's CPU lacks
 
 
@@ -52,6 +56,7 @@ class Storage:
     content: set
     shared: bool = False
     free: int = 8000 * GIB
+    nodes: tuple = ()  # the hosts that have it, if not all
 
 
 @dataclass
@@ -73,12 +78,24 @@ class Vm:
     kind: str = "qemu"
     running: bool = False
     pending: dict = field(default_factory=dict)  # None deletes the key
+    forced: set = field(default_factory=set)  # drives whose pending deletion frees the volume
+    pool: str | None = None
+    ha: bool = False
     guest: Any = None
     power: threading.Lock = field(default_factory=threading.Lock)
 
     @property
     def name(self):
         return self.config.get("name", f"VM {self.id}")
+
+    @property
+    def digest(self):
+        return hashlib.sha1(repr((self.config, self.pending)).encode()).hexdigest()
+
+    def volumes(self):
+        """Those that its config names, by key."""
+        drives = {key: options(value)["file"] for key, value in self.config.items() if VOLUME.fullmatch(key)}
+        return {key: volid for key, volid in drives.items() if ":" in volid}
 
     def check_lock(self, allowed=None):
         if self.config.get("lock", allowed) != allowed:
