@@ -1,6 +1,7 @@
 """`kubewright plan`"""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import click
 from kubewright.model.between_files import compare_files
 from kubewright.model.changes import Change, changes, describe, markdown, refusals
 from kubewright.model.errors import ConfigError
+from kubewright.model.intent import first_in_line
 from kubewright.model.load import parse, warnings
 from kubewright.model.report import node_summary, node_table
 from kubewright.model.words import some
@@ -45,11 +47,12 @@ def command(
     with blaming(file):
         config = read_config(file)
     old, established = None, False
+    first: Sequence[str] = ()
     if stack:
         from kubewright.operations.project.stack_state import history  # slow to import
 
         past = history(stack, cluster)
-        old, established = past.standing, past.established
+        old, established, first = past.standing, past.established, first_in_line(past)
     elif old_file:
         earlier = OnDisk(old_file.parent, instead=OnDisk(file.parent))
         with blaming(old_file):
@@ -67,7 +70,7 @@ def command(
     if old and old_file:
         found, refused = compare_files(old_config, old, config, new)
     else:
-        found, refused = changes(old, new), refusals(old if established else None, new)
+        found, refused = changes(old, new, first), refusals(old if established else None, new)
     patches = review(old if established or old_file else None, new, refused)
     refused += patches.refusals
 
@@ -87,5 +90,5 @@ def command(
 
 
 def _as_json(change: Change) -> dict[str, Any]:
-    subject = {"node": change.node} if change.node else {"addon": change.addon}
+    subject: dict[str, Any] = {"node": change.node, "wave": change.wave} if change.node else {"addon": change.addon}
     return subject | {"action": change.action, "reason": change.reason, "dataLoss": change.data_loss}

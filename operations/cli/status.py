@@ -9,6 +9,7 @@ import click
 
 from kubewright.model.errors import KubewrightError
 from kubewright.model.report import table
+from kubewright.model.words import some
 from kubewright.operations.cli import options
 from kubewright.operations.clients.https import Json
 from kubewright.operations.inspection.status import Survey
@@ -107,6 +108,8 @@ def _text(report: Json, rolling: bool = False) -> str:
         ]
         return "\n".join([table(nodes), "", *left, f"{report['cluster']}: a run is under way, or did not finish"])
     remarks = [*_remarks(report), *(f"note: {text}" for text in report["newer"])]
+    if old := report["oldImages"]:
+        remarks.append(f"note: {some(old, 20)}: made from an older image; raise the pool's `generation` to rebuild")
     verdict = ("healthy" if report["healthy"] else "unhealthy") + (", with drift" if report["drift"] else "")
     tables = [table(rows) for rows in (nodes, addons, certificates) if rows]
     return "\n\n".join([*tables, "\n".join([*remarks, f"{report['cluster']}: {verdict}"])])

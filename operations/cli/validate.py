@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from kubewright.model import clear_passwords
 from kubewright.model.errors import ConfigError
 from kubewright.model.load import SealedConfigError, parse, warnings
 from kubewright.model.refusals import refusals
@@ -23,7 +24,7 @@ def command(files: tuple[Path, ...]) -> None:
     for file in files:
         try:
             with blaming(file):
-                plan = parse(read_config(file), name_for(file))
+                plan = parse(config := read_config(file), name_for(file))
                 refused = refusals(None, plan)
                 patches = review(None, plan, refused)
                 if refused or patches.refusals:
@@ -35,7 +36,7 @@ def command(files: tuple[Path, ...]) -> None:
         except ConfigError as error:
             problems += error.problems
         else:
-            for warning in (*warnings(plan), *patches.warnings):
+            for warning in (*warnings(plan), *patches.warnings, *clear_passwords.problems(config)):
                 click.echo(f"warning: {file}: {warning}", err=True)
             count = f"{len(plan.nodes)} node{'s' * (len(plan.nodes) != 1)}"
             click.echo(f"{file}: valid ({plan.name}: {count} on {plan.backend}, distribution {plan.distribution})")

@@ -14,6 +14,7 @@ from kubewright.model.charts import newer_defaults
 from kubewright.model.errors import KubewrightError
 from kubewright.model.history import History
 from kubewright.model.plan import API_PORT, Node, Plan
+from kubewright.model.whereabouts import on_old_images
 from kubewright.operations.addons.recorded import lacking, recorded
 from kubewright.operations.clients.certificates import client_context
 from kubewright.operations.clients.etcd import Member
@@ -27,7 +28,7 @@ from kubewright.operations.reporting.progress import redact, together
 from kubewright.operations.steps.drain import is_disrupted
 from kubewright.operations.steps.labels import label_patch
 from kubewright.operations.steps.live import Live, in_zone, member_of
-from kubewright.operations.steps.workloads import cni_faults, has_agents, workloads
+from kubewright.operations.steps.workloads import cni_faults, workloads
 
 T = TypeVar("T")
 _EXPIRING = timedelta(days=30)
@@ -47,6 +48,7 @@ class Survey:
         self._live = Live(job.model_copy(update={"run": run}))
         self._plan, self._identity, self._outputs = job.plan, job.identity, outputs
         self.troubles = [] if past.finished else [Trouble("", "the last `pulumi up` did not finish", drift=True)]
+        self._old_images = on_old_images(past)
         self._servers: dict[str, x509.Certificate] = {}  # what each API address shows
         self._machines: dict[str, Machine] | None = None  # None where it could not be asked
         self._registered: dict[str, Json] | None = None
@@ -60,6 +62,7 @@ class Survey:
         self._strays()
         parts: Json = {"nodes": nodes, "etcd": etcd, "vip": self._vip(), "addons": self._addons()}
         parts["newer"] = newer_defaults(plan)
+        parts["oldImages"] = self._old_images
         parts["certificates"] = self._certificates()
         self.troubles.sort(key=lambda each: each.subject)  # threads found them
         if hopeless := self._hopeless():
@@ -238,7 +241,7 @@ class Survey:
                 lags.append("its Helm release is gone")
             elif chart and objects:
                 lags += self._lacking(name, objects, chart.namespace)
-            if self._plan.network.cni != "none" or has_agents(self._live):  # else nothing can run yet
+            if self._live.expects_network:  # else nothing can run yet
                 self.troubles += [Trouble(name, lag, Remedy.REAPPLY if objects else Remedy.UP) for lag in lags]
             version = chart.version if chart else None
             rows.append({"name": name, "version": version, "healthy": not lags, "problem": "; ".join(lags) or None})

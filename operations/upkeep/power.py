@@ -9,7 +9,7 @@ from kubewright.operations.reporting.progress import say, together, wait
 from kubewright.operations.steps.disruption import batches, vacate
 from kubewright.operations.steps.drain import is_disrupted
 from kubewright.operations.steps.gate import require_users_gate
-from kubewright.operations.steps.healthy import healthy
+from kubewright.operations.steps.healthy import await_addons
 from kubewright.operations.steps.live import Live
 from kubewright.operations.steps.service import await_well, return_to_service
 from kubewright.operations.steps.snapshots import keep_snapshot
@@ -62,7 +62,7 @@ def start(live: Live) -> None:
         live.settle()
         # etcd still says of every Node that it is Ready, as it was when the cluster stopped.
         together(lambda node: await_well(live, node), nodes)
-        healthy(live)
+        await_addons(live)
 
 
 def restart(live: Live, nodes: Sequence[Node]) -> None:
