@@ -96,6 +96,20 @@ def test_a_control_plane_is_a_member_by_its_data_and_never_blank_while_that_is_n
     assert len(rack.journal.of("reset")) == 1
 
 
+@pytest.mark.slow
+def test_a_new_api_name_needs_no_drain_unless_a_flag_comes_with_it(rack):
+    talos, node = rack.plan(CONTROL)
+    rack.await_presence(CONTROL, Presence.BLANK)
+    if not rack.guests[CONTROL].config:
+        api(node).give_first_config(render(talos.job, node).text)
+    name, reason = {"cluster.apiNames": ["k8s.example.org"]}, ("machine config (cluster.apiServer)",)
+    flag = {"cluster.talos.patches": [{"cluster": {"apiServer": {"extraArgs": {"v": "1"}}}}]}
+    wait_for(rack.guests[CONTROL].disk.etcd.is_dir, "the control plane to take its config")
+    assert rack.plan(CONTROL, name)[0].pending(node) == Pending(live=reason)
+    talos, node = rack.plan(CONTROL, name | flag)
+    assert talos.pending(node) == Pending(disruptive=reason)
+
+
 def test_a_live_change_is_applied_with_no_reboot(rack, worker):
     talos, node = rack.plan(WORKER, {"pools.work.talos.patches": [{"machine": {"sysctls": {"a.b": "1"}}}]})
     assert talos.pending(node) == Pending(live=("machine config (machine.sysctls)",))

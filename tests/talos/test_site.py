@@ -1,14 +1,22 @@
 """The site's keys, the API's names and Flannel in the machine config, through the real talosctl."""
 
+import socket
+import ssl
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from kubewright.model.changes import changes, refusals
 from kubewright.model.placeholders import PLACEHOLDER
 from kubewright.model.talos_patches import edits
+from kubewright.operations.clients.https import Unavailable
 from kubewright.operations.distributions.talos import Talos
+from kubewright.operations.distributions.talos.bundle import encode
+from kubewright.operations.distributions.talos.certificate import lacking
 from kubewright.operations.distributions.talos.machine_config import MachineConfig, render
 from kubewright.operations.distributions.talos.reboots import needs_reboot
 from tests.model.samples import plan
+from tests.talos.double import pki
 from tests.talos.jobs import firewall, identity, job
 
 ALL, CONTROL, WORKER = "cluster.talos.patches", "lab-control-1", "lab-work-1"
@@ -125,3 +133,18 @@ def test_the_issuer_stays_the_first_endpoint_through_every_move():
         running = job(given, previous=running).plan
     pinned = dict.fromkeys(("service-account-issuer", "api-audiences"), "https://192.0.2.10:6443")
     assert flags == [pinned, pinned, None]
+
+
+def test_a_served_certificate_is_read_for_names_and_addresses(lab, tmp_path):
+    authority = identity().kubernetes
+    signer = {"crt": encode(authority.certificate), "key": encode(authority.key)}
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(*pki.issue(tmp_path, "api", signer, ["127.0.0.9", "2001:db8::7", "k8s.example.org"])[1:])
+    names = ["2001:db8::7", "K8s.example.org", "b.example.org"]
+    with socket.create_server(("127.0.0.9", 6443)) as server, ThreadPoolExecutor() as pool:
+        server.settimeout(30)
+        served = pool.submit(lambda: context.wrap_socket(server.accept()[0], server_side=True).close())
+        assert lacking(authority, "127.0.0.9", names) == ["b.example.org"]
+        served.exception()  # the client may be gone before the session tickets are sent
+    with pytest.raises(Unavailable):
+        lacking(authority, "127.0.0.9", names)
