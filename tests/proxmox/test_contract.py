@@ -173,3 +173,28 @@ def test_protection_allows_a_stop_and_refuses_a_detach_and_a_deletion(vm):
         vm.set(delete="virtio0")
     with refused("protection mode enabled"):
         vm.task("DELETE", vm.path)
+
+
+def test_a_repeated_new_disk_makes_a_second_volume_unless_the_digest_stops_it(vm):
+    request = {"virtio1": f"{vm.site.storage}:1,serial=data", "digest": vm.row("digest")["value"]}
+    vm.task("POST", f"{vm.path}/config", **request)
+    with refused("file change by other user"):
+        vm.task("POST", f"{vm.path}/config", **request)
+    first = options(vm.config()["virtio1"], "file")["file"]
+    vm.task("POST", f"{vm.path}/config", virtio1=request["virtio1"])
+    assert vm.config()["unused0"] == first
+
+
+@pytest.mark.parametrize("force", [None, 1])
+def test_a_deleted_disk_stays_as_unused_unless_forced(vm, force):
+    vm.set(virtio1=f"{vm.site.storage}:1")
+    vm.set(delete="virtio1", force=force)
+    assert ("unused0" in vm.config()) == (not force) and "virtio1" not in vm.config()
+
+
+def test_on_a_running_vm_a_disks_backup_flag_changes_at_once_and_its_cache_waits(vm):
+    vm.power("start")
+    vm.set(virtio0=vm.config()["virtio0"] + ",backup=0")
+    vm.set(virtio0=vm.config()["virtio0"] + ",cache=writeback")
+    row = vm.row("virtio0")
+    assert "backup=0" in row["value"] and "cache" not in row["value"] and "cache=writeback" in row["pending"]

@@ -134,7 +134,8 @@ def test_official_releases_need_no_go_and_a_second_run_no_network(project, site,
     for name in ("pulumi", "kubectl", "talosctl"):
         assert output(layout.bin_folder() / name) == f"official {name}"
     for name in ("command", "tls", "kubernetes", "proxmoxve"):
-        assert output(layout.plugin_folder("stacks", name) / f"pulumi-resource-{name}").startswith("official")
+        folder = layout.plugin_folder("stacks", name) / ("escorted" if name == "proxmoxve" else "")
+        assert output(folder / f"pulumi-resource-{name}").startswith("official")
     assert output(programs.coredns()) == "official coredns"
     assert layout.plugin_origin("stacks", "libvirt") is None
     assert not (empty_cache / "go").exists()

@@ -10,6 +10,8 @@ from kubewright.tools.setup.errors import SetupError
 NAMES = ("command", "tls", "kubernetes", "proxmoxve", "libvirt")
 WRAPPED = {"tls": "tls", "proxmoxve": "proxmox", "libvirt": "libvirt"}
 STAND_IN = "stand-in"
+# A module that runs in the plugin's place, and starts it.
+ESCORTS = {"proxmoxve": "kubewright.operations.machines.proxmox.escort"}
 
 # python3 is the first on PATH, as it is for the program itself, so one cache serves every checkout.
 LAUNCHER = """#!/bin/sh
@@ -30,9 +32,9 @@ def _write(path: Path, text: str, mode: int) -> None:
 class _Slot:
     """One plugin's folder. Each method fills it one way and returns the origin to record."""
 
-    def __init__(self, home: str, name: str) -> None:
+    def __init__(self, folder: Path, name: str) -> None:
         self.name = name
-        self.folder = layout.plugin_folder(home, name)
+        self.folder = folder
         self.executable = self.folder / f"pulumi-resource-{name}"
 
     def binary(self, path: Path, origin: str) -> str:
@@ -48,6 +50,9 @@ class _Slot:
     def stand_in(self, module: str) -> str:
         self._launcher(module)
         return STAND_IN
+
+    def escorting(self, inner: "_Slot") -> None:
+        self._launcher(f'{ESCORTS[self.name]} "${{0%/*}}/{inner.executable.relative_to(self.folder)}"')
 
     def bridged(self, provider: Path) -> str:
         cache.link(self.folder / "dynamic", go.build("bridge"))
@@ -99,6 +104,11 @@ def _fill(slot: _Slot, home: str, stand_in: str | None) -> str:
 
 def install(home: str, name: str, stand_in: str | None = None) -> None:
     """`stand_in` is a module that serves as the plugin, unless one is supplied."""
-    slot = _Slot(home, name)
+    slot = inner = _Slot(layout.plugin_folder(home, name), name)
+    if name in ESCORTS and (_supplied(name) or not stand_in):
+        inner = _Slot(slot.folder / "escorted", name)
     with cache.locked(f"plugin-{name}"):
-        _write(slot.folder / "origin", f"{_fill(slot, home, stand_in)}\n", 0o644)
+        origin = _fill(inner, home, stand_in)
+        if inner is not slot:
+            slot.escorting(inner)
+        _write(slot.folder / "origin", f"{origin}\n", 0o644)
