@@ -1,6 +1,7 @@
 """Installs provider plugins into a PULUMI_HOME of the project's own."""
 
 import os
+from importlib import resources
 from pathlib import Path
 
 from kubewright.tools.setup import cache, conda, go, layout, programs, releases, versions
@@ -38,7 +39,11 @@ class _Slot:
         self.executable = self.folder / f"pulumi-resource-{name}"
 
     def binary(self, path: Path, origin: str) -> str:
-        cache.link(self.executable, path)
+        if self.name == "kubernetes":  # which would leave the kubeconfig in the temporary folder
+            cache.link(self.folder / "provider", path)
+            _write(self.executable, (resources.files("kubewright.tools.plugins") / "kubernetes.py").read_text(), 0o755)
+        else:
+            cache.link(self.executable, path)
         return origin
 
     def released(self, folder: Path) -> str:
