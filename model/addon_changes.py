@@ -25,7 +25,7 @@ def addon_changes(old: Plan | None, new: Plan) -> Iterator[Change]:
             yield Change(addon=name, action="add", reason=_content(chart))
         elif found := list(_release(before[name], chart)):
             action, reason = strongest(found)
-            loss = _loss(name) if action == "rebuild" else _claims(before[name], chart)
+            loss = _loss(name, before[name]) if action == "rebuild" else _claims(before[name], chart)
             yield Change(addon=name, action=action, reason=reason + (loss and f"; {loss}"), data_loss=bool(loss))
     for name, was in before.items():
         if name not in after:
@@ -89,8 +89,10 @@ def _objects(was: Manifests, now: Manifests) -> str:
     )
 
 
-def _loss(release: str) -> str:
+def _loss(release: str, was: Chart) -> str:
     """What installing it again does not bring back."""
+    if isinstance(was, Manifests):
+        return _claims(was)
     if release == "volcano":
         return _VOLCANO_LOSS
     return "" if release in BUILT_IN else "any volume claims and CRDs among its templates are deleted"

@@ -112,4 +112,5 @@ class Api:
         self._server, self._client = login.server, _Bearer(context, login.token) if login.token else Client(context)
 
     def request(self, method: str, path: str, manifest: Values | None = None) -> Values:
-        return self._client.request(method, self._server + path, manifest, "application/apply-patch+yaml")
+        kind = "application/apply-patch+yaml" if manifest else "application/json"  # discovery refuses the first
+        return self._client.request(method, self._server + path, manifest, kind)

@@ -78,8 +78,7 @@ def _distribution(plan: Plan, cilium: Cilium) -> Values:
     if not plan.distribution_spec.api_proxy:
         endpoint = urlsplit(plan.endpoint or "")
         return {"k8sServiceHost": endpoint.hostname, "k8sServicePort": endpoint.port or 443}
-    patches = (patch for node in plan.nodes if node.talos for patch in node.talos.patches)
-    if any(lookup(patch, "machine.features.hostDNS.forwardKubeDNSToHost") for patch in patches):
+    if any(node.talos and node.talos.patched("machine.features.hostDNS.forwardKubeDNSToHost") for node in plan.nodes):
         # BPF host routing never delivers CoreDNS's queries to the host's link-local resolver.
         return merge(TALOS, {"bpf": {"hostLegacyRouting": True}})
     return TALOS

@@ -1,11 +1,14 @@
 """The nodes' network, and the cluster's ranges."""
 
 from ipaddress import ip_network
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from kubewright.model import edits
 from kubewright.model.effects import Edit, arrow, just
 from kubewright.model.plan.base import Frozen
+
+if TYPE_CHECKING:
+    from kubewright.model.plan import Plan
 
 Announce = Literal["l2", "bgp", "none"]
 OWN = "kubewright"  # the name of the objects that there is one of, and of the pool that a list of ranges makes
@@ -34,8 +37,16 @@ class Bgp(Frozen):
     peers: tuple[Peer, ...]
 
 
+def _another_cni(old: "Plan", new: "Plan") -> bool:
+    """A cluster that has Talos's Flannel by a patch may move to the key."""
+    patched = all(it.talos and it.talos.patched("cluster.network.cni.name") == "flannel" for it in old.control_planes)
+    return not (patched and (old.network.cni, new.network.cni) == ("none", "flannel"))
+
+
 class Network(Frozen):
-    cni: Annotated[Literal["cilium", "bridge", "flannel", "none"], Edit("fixed", "network.cni")] = "cilium"
+    cni: Annotated[Literal["cilium", "bridge", "flannel", "none"], Edit("fixed", "network.cni", when=_another_cni)] = (
+        "cilium"
+    )
     subnet: Annotated[
         str,
         Edit("rebuild", "network.subnet", "prefix length", of=lambda it: it.prefix, fact="prefix"),

@@ -5,6 +5,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from kubewright.model.addons.objects import SYSTEM_NAMESPACES
 from kubewright.model.config.addons import ManifestsConfig
 from kubewright.model.config.kubernetes_yaml import Object, identify
 from kubewright.model.plan.addons import DEFINITIONS, Bodies, Manifests
@@ -21,6 +22,8 @@ def problems(draft: Draft) -> Iterator[str]:
         key, empty = f"addons.manifests.{name}", Manifests(namespace=given.namespace)
         if name in draft.config.addons.charts:
             yield f"{key}: is also the name of a chart, and each becomes a Helm release; rename one of the two"
+        if given.privileged and given.namespace in SYSTEM_NAMESPACES:
+            yield f"{key}.privileged: has no effect on the namespace {given.namespace}; set `namespace`, or remove it"
         if not (objects := _by_id(given.files + given.inline)):
             yield f"{key}: has no object; give `files` or `inline`, or remove it"
         for each, _ in objects:

@@ -5,12 +5,14 @@ import json
 import shutil
 from pathlib import Path
 
+import yaml
 from cryptography import x509
 
 from kubewright.model.addons.values import nested
 from kubewright.model.merge import merge
 from tests.addons import charts, plans
 from tests.lab import Project
+from tests.model import samples
 
 # What Talos does outside kube-system.
 POD_SECURITY = """
@@ -92,6 +94,20 @@ class Bench(Program):
     def _write_plan(self):
         self.plan = plans.plan(**self.changes)
         (self.folder / "plan.json").write_text(self.plan.model_dump_json())
+
+
+class StackBench(Program):
+    """A Cluster's add-ons, from the sections of a stack file and the files that they name."""
+
+    def __init__(self, folder, api, edits):
+        sections = {key.partition(":")[2]: value for key, value in samples.config(edits).items()}
+        super().__init__(folder, api, Path(__file__).with_name("stack_program.py").read_text(), sections)
+        self.unset("token")
+        shutil.copy(api.kubeconfig, self.folder / "admin.conf")
+
+    def write(self, path, *documents):
+        (self.folder / path).parent.mkdir(parents=True, exist_ok=True)
+        (self.folder / path).write_text(yaml.safe_dump_all(documents))
 
 
 def names(certificate):

@@ -1,7 +1,8 @@
 """The real charts, where they are to be had.
 
-KUBEWRIGHT_CHARTS may name a folder that holds each as NAME/ or NAME-VERSION.tgz, and the Gateway API's standard CRDs
-in gateway-api/. `python -m tests.addons.charts` downloads the missing ones into the cache; the lab has no network.
+KUBEWRIGHT_CHARTS may name a folder that holds each as NAME/ or NAME-VERSION.tgz, the Gateway API's standard CRDs
+in gateway-api/, and Cilium's for load balancers in cilium-crds/. `python -m tests.addons.charts` downloads the missing
+ones into the cache; the lab has no network.
 """
 
 import os
@@ -12,6 +13,7 @@ from pathlib import Path
 
 import pytest
 
+from kubewright.model.addons.load_balancers import PLURALS
 from kubewright.tools.setup import cache, download
 from kubewright.tools.setup.errors import SetupError
 from tests.lab import tools
@@ -23,7 +25,12 @@ UPSTREAM = {
     "metrics-server": ("3.13.1", "https://kubernetes-sigs.github.io/metrics-server/"),
     "volcano": ("1.15.0", "https://volcano-sh.github.io/helm-charts"),
     "gateway-api": ("1.6.1", None),
+    "cilium-crds": ("1.20.2", None),
+    "tigera-operator": ("v3.32.1", "https://docs.tigera.io/calico/charts"),
+    "crd.projectcalico.org.v1": ("v3.32.1", "https://docs.tigera.io/calico/charts"),
+    "flux2": ("2.18.3", "https://fluxcd-community.github.io/helm-charts"),
 }
+CILIUM_CRDS = "https://raw.githubusercontent.com/cilium/cilium/v{}/pkg/k8s/apis/cilium.io/client/crds/{}/{}.yaml"
 
 
 def find(name):
@@ -43,6 +50,12 @@ def real_or_small(name):
 
 def _download(name, folder):
     version, repo = UPSTREAM[name]
+    if name == "cilium-crds":
+        (folder / name).mkdir()
+        for kind, plural in PLURALS.items():
+            url = CILIUM_CRDS.format(version, "v2alpha1" if "L2" in kind else "v2", plural)
+            (folder / name / f"{plural}.yaml").write_text(download.text(url))
+        return
     if repo is None:
         from kubewright.components.addons import gateway
         from kubewright.model.plan import Cilium

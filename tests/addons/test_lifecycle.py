@@ -4,6 +4,7 @@ import pytest
 import yaml
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from kubewright.model.config.kubernetes_yaml import identify
 from kubewright.operations.addons.render import render_addon
 from kubewright.tools.setup import layout
 from tests.addons import cilium_operator, plans
@@ -20,6 +21,11 @@ QUEUE_FIELDS = {
 QUEUES = cilium_operator.definition("scheduling.volcano.sh", "v1beta1", "Queue", "queues", QUEUE_FIELDS)
 GATEWAYS = cilium_operator.definition("gateway.example.org", "v1", "Gateway", "gateways", {})
 APP_VALUES = {"password": PASSWORD, "audience": [], "greeting": None, "text": "{{ .Release.Name }}: 'é'\n", "size": 3}
+OBJECTS = [
+    cilium_operator.definition("example.org", "v1", "Thing", "things", {}),
+    {"apiVersion": "example.org/v1", "kind": "Thing", "metadata": {"name": "one"}},
+    {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "key"}, "stringData": {"key": PASSWORD}},
+]
 ADDONS = {
     "cilium": SMALL | {"gateway_api": True, "gateway_crds": "crds.yaml"},
     "csi": plans.CSI | SMALL,
@@ -29,6 +35,7 @@ ADDONS = {
         "app": SMALL | {"namespace": "apps", "values": APP_VALUES, "depends_on": ["once"]},
         "once": SMALL | {"namespace": "apps", "values": {"withoutPods": True}, "install_only": True},
     },
+    "manifests": {"plain": {"namespace": "apps", "stage": "network", "objects": {identify(it): it for it in OBJECTS}}},
 }
 
 
@@ -52,6 +59,10 @@ def test_objects_wait_for_their_definitions(bench):
     assert bench.get("ciliuml2announcementpolicy", "kubewright")["spec"] == {"loadBalancerIPs": True}
     assert bench.get("queue", "team")["spec"] == {"weight": 3, "reclaimable": True, "capability": {"cpu": "8"}}
     assert bench.get("crd", "gateways.gateway.example.org")
+
+
+def test_manifests_come_after_their_definitions(bench):
+    assert bench.get("thing", "one") and bench.secret("key", "apps") == {"key": PASSWORD.encode()}
 
 
 def test_values_reach_the_chart_as_they_were_written(bench):
@@ -119,6 +130,7 @@ def test_one_up_applies_edits_renews_certificates_and_uninstalls(bench):
     bench.edit("addons.csi.storage_classes.fast", {"storage": "nvme", "reclaim_policy": "Retain"})
     bench.edit("addons.volcano.queues.team", {"weight": 5})
     bench.edit("addons.metrics_server", None)
+    bench.edit("addons.manifests.plain.objects", {identify(OBJECTS[2]): OBJECTS[2]})
     (bench.folder / "small/values.yaml").write_text("greeting: from the edited chart\n")
     bench.up("--skip-preview")
 
@@ -138,6 +150,7 @@ def test_one_up_applies_edits_renews_certificates_and_uninstalls(bench):
 
     assert not bench.get("daemonset", "metrics-server") and not bench.get("secret", "metrics-server-tls")
     assert bench.get("crd", "gateways.gateway.example.org"), "Gateways must outlive the setting"
+    assert bench.get("crd", "things.example.org") and not bench.get("thing", "one")
 
 
 def test_only_volcano_skips_its_hooks_at_install_and_at_upgrade(bench):

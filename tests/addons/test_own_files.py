@@ -107,6 +107,7 @@ ONE = {"inline": [thing("one")]}
         ({"manifests": {"a": {"files": "../out.yaml"}}}, "addons.manifests.a.files[0]: ../out.yaml "),
         ({"manifests": {"a": ONE, "b": ONE}}, "ConfigMap one is given here and in addons.manifests.a"),
         ({"manifests": {"a": ONE}, "charts": {"a": CHART}}, "is also the name of a chart"),
+        ({"manifests": {"a": ONE | {"privileged": True}}}, "has no effect on the namespace default"),
         ({"manifests": {"cilium": ONE}}, "is a name kept for built-in add-ons"),
         ({"manifests": {"a": ONE | {"stage": "network", "dependsOn": "cilium"}}}, "is installed after the stage"),
         ({"manifests": {"a": ONE | {"dependsOn": "b"}}, "charts": {"b": CHART | {"dependsOn": "a"}}}, "is a circle"),
@@ -120,6 +121,13 @@ def test_a_bad_set_gets_one_message(addons, message):
 def test_another_cni_cannot_stand_beside_flannel():
     [mistake] = mistakes({"network.cni": "flannel", "addons.charts.tigera-operator": CHART})
     assert "clashes with Talos's own Flannel" in mistake
+
+
+def test_flannel_by_a_patch_may_move_to_the_key_and_no_other_network_may():
+    patch = {"cluster.talos.patches": [{"cluster": {"network": {"cni": {"name": "flannel"}}}}]}
+    patched, bare = plan({"network.cni": "none"} | patch), plan({"network.cni": "none"})
+    assert refusals(patched, plan({"network.cni": "flannel"}, patched)) == []
+    assert "network.cni: cannot change" in refusals(bare, plan({"network.cni": "flannel"}, bare))[0]
 
 
 def test_the_stored_plan_follows_the_files_and_does_not_hold_them(write):
