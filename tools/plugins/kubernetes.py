@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """Starts Pulumi's Kubernetes provider with a temporary folder that goes when the provider does.
 
 Each time it is configured, the provider writes its kubeconfig to a temporary file, and never deletes it. Only a

@@ -1,6 +1,7 @@
 """Installs provider plugins into a PULUMI_HOME of the project's own."""
 
 import os
+import sys
 from importlib import resources
 from pathlib import Path
 
@@ -41,7 +42,8 @@ class _Slot:
     def binary(self, path: Path, origin: str) -> str:
         if self.name == "kubernetes":  # which would leave the kubeconfig in the temporary folder
             cache.link(self.folder / "provider", path)
-            _write(self.executable, (resources.files("kubewright.tools.plugins") / "kubernetes.py").read_text(), 0o755)
+            launcher = (resources.files("kubewright.tools.plugins") / "kubernetes.py").read_text()
+            _write(self.executable, f"#!{Path(sys.executable).resolve()} -I\n{launcher}", 0o755)
         else:
             cache.link(self.executable, path)
         return origin
