@@ -34,8 +34,8 @@ def user_data(plan: Plan, node: Node, identity: Identity) -> str:
 
 def with_site(plan: Plan, config: dict[str, Any]) -> dict[str, Any]:
     """The user's packages and commands may need the site's proxy and CAs, before any step can reach the machine."""
-    commands = cloud_site.boot_commands(plan)
-    return config | {"bootcmd": [*commands, *(config.get("bootcmd") or ())]} if commands else config
+    commands, own = cloud_site.boot_commands(plan), config.get("bootcmd") or []
+    return config | {"bootcmd": commands + (own if isinstance(own, list) else [own])} if commands else config
 
 
 def network_config(plan: Plan, node: Node) -> str:

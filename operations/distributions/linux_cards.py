@@ -62,10 +62,13 @@ class Cards(Removable):
 
 
 def _extra(netplan: str = "") -> tuple[object, ...]:
-    """Its cards but the first. Ours have locally administered addresses."""
+    """Its cards but the first, whatever cloud-init added to them. Ours have locally administered addresses."""
     try:
         cards = yaml.safe_load(netplan)["network"]["ethernets"].items()
-        return tuple(card for name, card in cards if name != "eth0" and card["match"]["macaddress"][:3] == "02:")
+        found = [
+            (it["match"]["macaddress"], it.get("addresses"), it.get("mtu")) for name, it in cards if name != "eth0"
+        ]
+        return tuple(sorted((card for card in found if card[0][:3] == "02:"), key=str))
     except (yaml.YAMLError, AttributeError, LookupError, TypeError):
         return ()  # there is no such file, or it is the user's own
 

@@ -57,7 +57,7 @@ class Setting:
 class Removable(Setting):
     """Unless it is `wanted`, its script undoes it, and only a node that has had it needs that. The name is one word."""
 
-    wanted: object = True
+    wanted: bool = True
 
     @property
     def digest(self) -> str:

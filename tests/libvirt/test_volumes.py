@@ -18,6 +18,7 @@ def data_volumes(host):
 
 def test_a_volume_comes_and_goes_with_its_disk_and_the_machine_stays(host, image, tmp_path, bridges):
     project = Project(tmp_path / "project", config(host.uri, image, disks={"old": {"size": "1Gi"}}))
+    project.set("network.bridge", "br0")
     project.up_without_steps()
     uuid, job = host.virsh("domuuid", NODE), read_history(project.resources()).job
 
