@@ -2,7 +2,7 @@
 
 It adopts a VM whose id is taken, finds a VM by id alone, never stops showing a diff for `disks[n].speed` and for what
 the guest agent reports, resets SMBIOS fields that it was not given, detaches undeclared disks when `disks` changes,
-starts a stopped VM at any update, and reboots unless told not to.
+reads a blank for a declared disk that has gone, starts a stopped VM at any update, and reboots unless told not to.
 """
 
 import base64
@@ -135,6 +135,8 @@ class Vm(Resource):
             for block in value if isinstance(value, list) else [value]:
                 if isinstance(block, dict) and (unknown := block.keys() - set(modelled.split())):
                     raise Failure(f"the proxmoxve stand-in does not model {key}.{min(unknown)}")
+        if not all("interface" in disk for disk in call.news.get("disks", ())):
+            raise Failure('Missing required argument. The argument "disk.interface" is required')
         return call.news
 
     def diff(self, call: Call) -> Diff:
@@ -236,8 +238,8 @@ class Vm(Resource):
             "smbios": {key: base64.b64decode(smbios.get(key, "")).decode() for key in _SMBIOS}
             | {"uuid": smbios.get("uuid", "")},
             "disks": [
-                disk | ({"size": int(size[:-1])} if size.endswith("G") else {})
+                disk | ({"size": int(size[:-1])} if size.endswith("G") else {}) if size else {}
                 for disk in known.get("disks", ())
-                if (size := sizes.get(disk["interface"]))
+                for size in [sizes.get(disk.get("interface"))]
             ],
         }

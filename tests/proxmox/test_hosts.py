@@ -109,6 +109,12 @@ def test_a_vm_that_ha_restarted_elsewhere_is_not_deleted_unasked(pve):
     assert check(after(pve, FIRST, edited(LOST, {"rollout.allowDataLoss": ["lab-work-2"]})), creating=[]) == []
 
 
+def test_a_plugin_without_the_escort_blocks_only_what_it_would_get_wrong(pve, monkeypatch):
+    monkeypatch.setenv("PULUMI_HOME", str(pve.folder))
+    assert check(after(pve, FIRST, edited(FIRST, {"rollout.batch": 2})), creating=[]) == []
+    assert re.match(r"Pulumi's Proxmox plugin.*; run `make setup`", check(after(pve, FIRST, LOST), creating=[])[0])
+
+
 def machines(pve, folder, edits=()):
     """Made by the whole program, with the real deeds and no other step."""
     project = Project(folder, edited(MACHINES, dict(edits)), stack="lab")
@@ -158,6 +164,12 @@ def test_the_provider_undoes_nothing_and_follows_each_vm_through_the_loss_of_a_h
     configs, since = {vm.id: dict(vm.config) for vm in pve.vms.values()}, len(pve.requests)
     project.assert_no_changes(refresh=True)
     assert {vm.id: vm.config for vm in pve.vms.values()} == configs and pve.vms[822].host == "pve3"
+
+    # The provider's one update.
+    pve.power_off("lab-work-3")
+    project.pulumi("refresh", "--yes", "--skip-preview", "--target", "**::lab-work-3")
+    project.up_without_steps(deeds=True)
+    assert pve.vms[823].running and {vm.id: vm.config for vm in pve.vms.values()} == configs
 
     # The state still has lab-work-2 on pve2.
     pve.switch_off("pve1")

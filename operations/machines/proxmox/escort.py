@@ -12,7 +12,7 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NoReturn
@@ -20,6 +20,7 @@ from typing import Any, NoReturn
 import grpc
 from google.protobuf.empty_pb2 import Empty
 from google.protobuf.message_factory import GetMessageClass
+from google.protobuf.struct_pb2 import Struct
 
 from kubewright.model.errors import KubewrightError
 from kubewright.model.identity import Mark
@@ -28,8 +29,11 @@ from kubewright.operations.machines.proxmox import guests
 from kubewright.operations.machines.proxmox.access import Access
 from kubewright.operations.machines.proxmox.api import Api
 from kubewright.tools.plugins import wire
+from kubewright.tools.plugins.bridge import SHAPE_RECORD
 from kubewright.tools.plugins.wire import SERVICE, Handler, provider_pb2
 from kubewright.tools.project_files import stack_folder
+
+Call = Callable[[], Any]  # passes the request on
 
 
 class Escort:
@@ -46,31 +50,30 @@ class Escort:
             os.environ["SSL_CERT_FILE"] = path
 
     def around(self, plugin: Mapping[str, Handler]) -> dict[str, Handler]:
-        def first(name: str, look: Any) -> Handler:
+        def handler(name: str, own: Callable[[Any, Call], Any]) -> Handler:
             def handle(request: Any, context: grpc.ServicerContext) -> Any:
                 try:
-                    answer = look(request)
+                    return own(request, lambda: plugin[name](request, context))
                 except KubewrightError as error:
                     context.abort(grpc.StatusCode.UNKNOWN, str(error))
-                return plugin[name](request, context) if answer is None else answer
 
             return handle
 
-        own = {"Configure": self._configure, "Read": self._read, "Delete": self._delete}
-        return {**plugin, **{name: first(name, look) for name, look in own.items()}}
+        handlers = {"Configure": self._configure, "Read": self._read, "Update": self._update, "Delete": self._delete}
+        return {**plugin, **{name: handler(name, own) for name, own in handlers.items()}}
 
     def _trust(self, path: str) -> None:
         with suppress(OSError):  # `prepare` and the deeds say so
             self._trusted.write(Path(path).expanduser().read_bytes() + b"\n")
 
-    def _configure(self, request: Any) -> None:
+    def _configure(self, request: Any, forward: Call) -> Any:
         given = wire.decode(request.args)
         known = self._access.proxmox.endpoints if self._access else [given.get("endpoint", "")]
         stack = request.urn.removeprefix("urn:pulumi:").partition("::")[0]
         for path in stack_folder().glob(f"Pulumi.{stack}.y*ml"):
             self._access = Access.in_file(path, known) or self._access
         if not self._access:
-            return
+            return forward()
         proxmox = self._access.proxmox
         self._credentials = Credentials(proxmox_token=given.get("apiToken"))
         if proxmox.ca_file:
@@ -82,33 +85,55 @@ class Escort:
         request.args["endpoint"] = endpoint
         for key in [key for key in request.variables if key.endswith(":endpoint")]:
             request.variables[key] = endpoint
+        return forward()
 
     def _client(self) -> Api:
         assert self._access
         self._api = self._api or Api(self._access.proxmox, self._credentials)
         return self._api
 
-    def _is_node(self, request: Any) -> bool:
-        smbios = wire.decode(request.properties).get("smbios") or {}
+    def _is_node(self, state: Struct) -> bool:
+        smbios = wire.decode(state).get("smbios") or {}
         return bool(self._access and Mark.find(str(smbios.get("family"))))
 
-    def _read(self, request: Any) -> Any:
+    def _read(self, request: Any, forward: Call) -> Any:
         """A VM on a lost host stays as the state has it, until an `up` or `destroy` drops it."""
-        if self._access and self._access.lost_hosts and self._is_node(request):
+        if not (self._access and self._is_node(request.properties)):
+            return forward()
+        if self._access.lost_hosts:
             guest = guests.index(self._client()).get(int(request.id))
             if guest and guest.host in self._access.lost_hosts:
                 return provider_pb2.ReadResponse(id=request.id, properties=request.properties, inputs=request.inputs)
-        return None
+        found = forward()
+        if found.id:
+            _keep_parts(request.properties, found.properties)
+            _keep_parts(request.inputs, found.inputs)
+        return found
 
-    def _delete(self, request: Any) -> Any:
-        if not (self._access and self._is_node(request)):
-            return None
+    def _update(self, request: Any, forward: Call) -> Any:
+        """Which only ever starts a VM, and then reads it."""
+        done = forward()
+        if self._is_node(request.olds) and not request.preview:
+            _keep_parts(request.olds, done.properties)
+        return done
+
+    def _delete(self, request: Any, forward: Call) -> Any:
+        if not (self._access and self._is_node(request.properties)):
+            return forward()
         if not (guest := guests.index(self._client()).get(int(request.id))):
-            return Empty() if guests.sees_all(self._client()) else None
+            return Empty() if guests.sees_all(self._client()) else forward()
         if guest.host in self._access.lost_hosts:
             return Empty()
         request.properties["nodeName"] = guest.host
-        return None
+        return forward()
+
+
+def _keep_parts(stored: Struct, read: Struct) -> None:
+    """These are the rollout's. For a disk that has gone the plugin reads a blank, which it then refuses as an input."""
+    for key in ("disks", "networkDevices", "hostpcis"):
+        if key in stored.fields and key in read.fields and stored.fields[key] != read.fields[key]:
+            read.fields[key].CopyFrom(stored.fields[key])
+            read.fields.pop(SHAPE_RECORD, None)
 
 
 def _forwarder(channel: grpc.Channel, name: str) -> Handler:

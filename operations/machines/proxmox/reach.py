@@ -7,6 +7,7 @@ import sys
 from collections.abc import Collection, Iterator
 from urllib.parse import urlsplit
 
+from kubewright.model.dropped import of_kind
 from kubewright.model.plan.proxmox import is_on
 from kubewright.model.run import Job
 from kubewright.operations.clients import plugins
@@ -35,11 +36,12 @@ def of_endpoints(api: Api, job: Job, hosts: Collection[str]) -> Iterator[Finding
 def of_plugin(api: Api, job: Job, moving: bool) -> Iterator[Finding]:
     """Set-up gives the plugin its escort. One that Pulumi or an earlier release installed has none."""
     escorted = not plugins.is_bare("proxmoxve")
-    if not escorted and (job.plan.lost_hosts or api.settings.more_endpoints or moving):
+    shedding = any(of_kind("disk", gone) for gone in job.run.dropped.values())
+    if not escorted and (job.plan.lost_hosts or api.settings.more_endpoints or moving or shedding):
         yield Finding(
-            "Pulumi's Proxmox plugin, as it is installed, follows no VM, skips no lost host and knows one URL",
+            "Pulumi's Proxmox plugin, as installed, copes with no second URL, move, lost host or removed disk",
             _SET_UP,
-            blocking=bool(job.plan.lost_hosts) or api.endpoint != api.settings.endpoint,
+            blocking=shedding or bool(job.plan.lost_hosts) or api.endpoint != api.settings.endpoint,
         )
     on_linux = sys.platform == "linux"  # elsewhere Go asks only the system whom to trust
     if not api.settings.ca_file or (escorted and on_linux):
