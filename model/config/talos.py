@@ -23,9 +23,9 @@ _KERNEL_ARG = r"(?!(?i:y|n|yes|no|on|off|true|false|null)$)-?[A-Za-z][A-Za-z0-9_
 _OWN_KERNEL_ARGS = {
     "talos.platform": "would make Talos ignore the drive that holds its address; remove it",
     "talos.config": "would replace the machine config; use talos.patches",
-    "talos.hostname": "would rename the node; its name comes from cluster.name and its pool's",
+    "talos.hostname": "would rename the node; its name comes from cluster.name and its pool's, or from `nodes`",
     "talos.experimental.wipe": "would wipe the node at every boot; remove it",
-    "ip": "would replace the node's address; use its pool's firstAddress",
+    "ip": "would replace the node's address; use its pool's firstAddress, or its own address",
 }
 
 

@@ -13,7 +13,7 @@ from kubewright.model.talos_patches.reading import dotted
 
 KUBEPRISM_PORT = 7445
 PRIMARY_LINK = "net0"
-ADDRESS = "use the pool's firstAddress, and network.subnet and gateway"
+ADDRESS = "use the pool's firstAddress or the node's address, and network.subnet and gateway"
 SITE_ROOTS = "kubewright"  # the name of the document that holds `trustedCAs`
 PROXY_VARIABLES = ("http_proxy", "https_proxy", "no_proxy")
 TOKEN_FLAGS = ("service-account-issuer", "api-audiences")
@@ -53,7 +53,7 @@ def _identity(plan: Plan, node: Node) -> Iterator[Owned]:
     yield from _each("machine.type", "use the pool's role", node.role.replace("-", ""))
     yield from _each("cluster.clusterName", "use cluster.name", plan.name)
     yield from _each("cluster.controlPlane.endpoint", "use cluster.endpoint or network.vip", plan.endpoint)
-    name = "remove it, as a node's name comes from cluster.name and its pool's"
+    name = "remove it, as a node's name comes from cluster.name and its pool's, or its key under `nodes`"
     yield from _each("HostnameConfig.hostname", name, node.name)
     yield from _each("HostnameConfig.auto", name, "off")
     yield from _each("machine.network.hostname", name, present=False)

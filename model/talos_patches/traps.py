@@ -1,6 +1,7 @@
 """What `talosctl validate` passes, and a node then ignores or does not boot with."""
 
 import posixpath
+import re
 import tomllib
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
@@ -120,6 +121,9 @@ def _missing(node: Node, talos: NodeTalos, patches: list[Patch]) -> Iterator[Fau
     for patch, disk in entries(patches, place := dotted("machine.disks")):
         if not node.disks and not node.devices:
             yield Fault(patch, place, disk, "names a disk that the node lacks, so it would not boot; use disks")
+        elif not node.devices and re.match(r"/dev/(sd|nvme|disk/by-id/(scsi|ata|nvme)-)", str(disk.get("device"))):
+            problem = "names a disk that the node lacks, as its disks are virtio; use disks.NAME.mount"
+            yield Fault(patch, place, disk, problem)
 
 
 def _first_card(node: Node, patches: list[Patch]) -> Iterator[Fault]:
@@ -131,7 +135,8 @@ def _first_card(node: Node, patches: list[Patch]) -> Iterator[Fault]:
     for patch, card in entries(patches, place):
         selector = mapping(card.get("deviceSelector"))
         mac = str(selector.get("hardwareAddr") or selector.get("permanentAddr") or "").lower()
-        selected = mac == node.mac.lower() or (selector and not mac and not node.nics and not node.devices)
+        any_card = re.match(r"(eth|en[ops])[0-9][a-z0-9]*$", str(card.get("interface"))) or (selector and not mac)
+        selected = mac == node.mac.lower() or (any_card and not node.nics and not node.devices)
         for key, fix in fixes.items() if selected or card.get("interface") in names else ():
             if card.get(key):
                 yield Fault(patch, (*place, key), card[key], f"is the stack file's on the first card; {fix}")

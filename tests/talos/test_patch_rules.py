@@ -57,6 +57,7 @@ def document(kind, **fields):
         (at("machine.features.kubePrism.enabled", False), "Cilium"),
         (at("machine.network.interfaces", [{"deviceSelector": {"physical": True}, "dhcp": True}]), "firstAddress"),
         (at("machine.network.interfaces", [{"interface": "eth0", "vip": {"ip": "192.0.2.9"}}]), "network.vip"),
+        (at("machine.network.interfaces", [{"interface": "ens6", "dhcp": True}]), "firstAddress"),
         (document("HostnameConfig", hostname="storage"), "cluster.name"),
         (document("HostnameConfig") | DELETE, "cluster.name"),
         (document("LinkConfig", name="net0") | DELETE, "firstAddress"),
@@ -114,6 +115,14 @@ def test_all_that_the_settings_write_is_owned():
                 if path[-1] not in ("apiVersion", "kind", "name") and not any(path[: len(it)] == it for it in paths):
                     free.add(path[-1])
     assert free == {"forwardKubeDNSToHost", "minSize", "grow", "type"}
+
+
+def test_a_data_disk_is_never_a_scsi_one():
+    def given(device):
+        return plan({"pools.work.disks.a.size": "9Gi", WORK: [at("machine.disks", [{"device": device}])]})
+
+    [found] = refusals(None, given("/dev/sdb"))
+    assert "virtio" in found and refusals(None, given("/dev/vdb")) == []
 
 
 def test_each_level_is_named_with_its_own_index():
