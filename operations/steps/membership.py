@@ -101,4 +101,5 @@ def next_turn(live: Live, place: int, coming: Sequence[str]) -> str:
     Pulumi's order is fixed before any step runs, so only the next run can begin its waves with them.
     """
     down = out_of_service(live, live.plan.nodes) if live.has_kubernetes else []
-    return TURN.format(live.run.serial, place, " ".join(dict.fromkeys([*down, *coming])))
+    names = " ".join(dict.fromkeys([*down, *coming]))
+    return names and TURN.format(live.run.serial, place, names)

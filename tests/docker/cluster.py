@@ -2,6 +2,7 @@
 
 import base64
 import json
+import logging
 import os
 import re
 import ssl
@@ -9,7 +10,7 @@ import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from itertools import pairwise
 from pathlib import Path
 
@@ -22,6 +23,8 @@ DEV = Path(__file__).parents[2] / "Pulumi.dev.yaml"
 VIP = "10.213.7.10"
 BUSYBOX = "registry.k8s.io/kubewright/busybox:1"
 SECRET_SHAPES = r"PRIVATE KEY|LS0tLS1CRUdJTiB[FPRO]|\b[a-z0-9]{6}\.(?=[a-z]*[0-9])[a-z0-9]{16}\b"
+
+logging.getLogger("urllib3.connectionpool").setLevel(logging.ERROR)  # it warns of each write that overlaps another
 
 
 def dev(folder, control=1, work=2, **cluster):
@@ -119,6 +122,7 @@ class Writer:
         self._http = urllib3.PoolManager(ssl_context=context, retries=False, timeout=5)
         self._url = cluster["server"] + "/api/v1/namespaces/default/configmaps"
         self.acknowledged = {}  # name: when
+        self._attempts, self._log = [], project.folder / "pulumi.log"
         self.stop = threading.Event()
 
     def run(self):
@@ -128,14 +132,22 @@ class Writer:
                 pool.submit(self._write, f"write-{time.time_ns()}")
 
     def _write(self, name):
-        with suppress(urllib3.exceptions.HTTPError):  # not acknowledged, so nothing was promised
-            if self._http.request("POST", self._url, json={"metadata": {"name": name}}).status == 201:
-                self.acknowledged[name] = time.monotonic()
+        began = time.monotonic()
+        try:
+            outcome = self._http.request("POST", self._url, json={"metadata": {"name": name}}).status
+        except urllib3.exceptions.HTTPError as error:  # not acknowledged, so nothing was promised
+            outcome = type(error).__name__
+        if outcome == 201:
+            self.acknowledged[name] = time.monotonic()
+        self._attempts.append((began, f"{outcome} after {time.monotonic() - began:.1f} s", self._log.stat().st_size))
 
     def longest_gap(self):
-        """In seconds, between one acknowledgement and the next."""
+        """The seconds between one acknowledgement and the next, and what went on meanwhile."""
         self.await_write()
-        return max(later - earlier for earlier, later in pairwise(sorted(self.acknowledged.copy().values())))
+        start, end = max(pairwise(sorted(self.acknowledged.copy().values())), key=lambda pair: pair[1] - pair[0])
+        tried = [each for each in sorted(self._attempts) if start - 0.25 <= each[0] <= end]
+        said = self._log.read_bytes()[: tried[0][2] if tried else 0].decode(errors="replace").splitlines()[-4:]
+        return end - start, "\n".join([f"writes: {', '.join(outcome for _, outcome, _ in tried)}", *said])
 
     def await_write(self):
         before = len(self.acknowledged)

@@ -153,13 +153,13 @@ def test_one_up_rebuilds_every_node_with_no_write_lost_and_no_gap_in_the_api(pro
     project.set("pools.work.generation", 2)
     with cluster.writing(project) as writer:
         output = project.up("--skip-preview").stdout
-        gap = writer.longest_gap()
+        gap, meanwhile = writer.longest_gap()
     assert re.findall(r"wave (\d) +rebuild +(\S+)", output)[:5] == list(zip("12345", order, strict=True))
     turn = ("draining", "Node deleted", "joined", "rebuilt")
     assert cluster.events(output, "|".join(turn)) == [(name, event) for name in order for event in turn]
     assert not {made for made, _ in before.values()} & {made for made, _ in containers().values()}
     assert_converged(project, control=[1, 2, 3], work=[1, 2])
-    assert gap <= 2
+    assert gap <= 2, meanwhile
 
 
 def test_replace_cannot_delete_a_live_member(project):

@@ -54,10 +54,12 @@ def test_all_control_planes_get_new_addresses_and_a_new_version_through_kills(pr
     project.set("pools.control.firstAddress", "10.213.7.51")
     project.set("cluster.kubernetesVersion", "1.34.3")
     project.set("pools.work.count", 1)
-    kill_at(project, "dev-control-1: rebuilt")
-    kill_at(project, "dev-control-2: removed from etcd")
-    kill_at(project, "dev-control-3: joining")
-    output = project.up("--skip-preview").stdout
+    with cluster.writing(project) as writer:
+        kill_at(project, "dev-control-1: rebuilt")
+        kill_at(project, "dev-control-2: removed from etcd")
+        kill_at(project, "dev-control-3: joining")
+        print("the longest gap in the API, and what went on:", *writer.longest_gap())
+        output = project.up("--skip-preview").stdout
     assert events(output, "joined|changing|Node deleted")[-2:] == [
         ("dev-work-1", "changing"),
         ("dev-work-2", "Node deleted"),
