@@ -15,8 +15,7 @@ from kubewright.operations.steps.gate import require_healthy_others
 from kubewright.operations.steps.live import Live, member_of
 from kubewright.operations.steps.membership import forget, is_one_of_two, next_turn, working_and_dead
 from kubewright.operations.steps.snapshots import keep_snapshot
-from kubewright.operations.steps.volumes import require_consent as _require_consent
-from kubewright.operations.steps.volumes import require_movable
+from kubewright.operations.steps.volumes import require_consent, require_movable
 
 
 def prepare(live: Live) -> str:
@@ -146,7 +145,7 @@ def _resume(live: Live, staying: list[Node]) -> None:
 def _clear_the_dead(live: Live, rebuilding: list[Node], vanished: list[Node]) -> None:
     registered, off = live.kube.nodes(), live.powered_off()
     leaving = [*rebuilding, *live.run.departing]
-    _require_consent(live, leaving)
+    require_consent(live, leaving)
     working, dead = working_and_dead(live, [*leaving, *vanished])
     disrupted = working + [n for n in live.plan.nodes if n.name in live.run.disrupting and n.name in registered]
 

@@ -9,7 +9,7 @@ from kubewright.operations.machines import hypervisor_for
 from kubewright.operations.machines.proxmox.api import Api
 from kubewright.operations.machines.proxmox.images import Store
 from kubewright.operations.reporting import progress
-from kubewright.operations.steps import prepare, rollout
+from kubewright.operations.steps import rollout, volumes
 from tests.keys.sent import NODE, Sshd
 from tests.steps.world import Box, World
 
@@ -83,7 +83,7 @@ def removal_of_data(job):
     live = _live(job)[1]
     _listing(live, "persistentvolumes", [{"metadata": {"name": "a"}, "spec": spec, "status": {"phase": "Bound"}}])
     try:
-        return prepare._require_consent(live, [node])
+        return volumes.require_consent(live, [node])
     except KubewrightError as error:
         return str(error)
 
