@@ -115,4 +115,8 @@ def _dropped(plan: Plan, history: History) -> Dropped:
 def first_in_line(history: History) -> list[str]:
     """The nodes that are, or may be, out of service. A rebuild begins with them."""
     stopped = [name for name, machine in history.machines.items() if not machine.running]
-    return list(dict.fromkeys([*stopped, *(() if history.finished else history.in_line)]))
+    if history.finished or not history.intent:
+        return stopped
+    # What the last run knew to be off, its steps may have started since; then their word is the later one.
+    news = [name for name in stopped if name not in history.intent.stopped]
+    return list(dict.fromkeys([*news, *history.in_line, *stopped]))

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from kubewright.model import birth
 from kubewright.model.change import Change
 from kubewright.model.plan import Node, Plan
-from kubewright.model.versions import dotted, minor, order
+from kubewright.model.versions import dotted, minor
 
 _Pairs = list[tuple[Node, Node]]
 
@@ -102,7 +102,7 @@ def refusals(old: Plan, new: Plan, kept: _Pairs, rebuilt: _Pairs) -> Iterator[st
     # The last completed version: a failed wave's machine has a newer one, and must be free to go back.
     before, after = old.kubernetes_version or "0.0.0", new.kubernetes_version or "0.0.0"
     following = (minor(before)[0], minor(before)[1] + 1)
-    if order(after) < order(before):
-        yield f"cluster.kubernetesVersion: {after} would downgrade the cluster; keep {before} or a later version"
+    if minor(after) < minor(before):
+        yield f"cluster.kubernetesVersion: {after} would downgrade the cluster; keep {dotted(minor(before))} or a later version"
     elif minor(after) > following:
         yield f"cluster.kubernetesVersion: {after} skips a minor version from {before}; go to {dotted(following)} first"

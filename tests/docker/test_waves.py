@@ -1,5 +1,6 @@
 """Rebuilds in waves on one real cluster, under a writer. Each test goes on from the one before."""
 
+import copy
 import subprocess
 
 import pytest
@@ -27,9 +28,9 @@ def replaced(before):
 
 
 def test_a_failed_wave_stops_the_rest_and_a_revert_brings_the_node_back(project):
-    before = containers()
-    project.set("pools.control.generation", 2)
-    project.set("pools.work.generation", 2)
+    before, config = containers(), copy.deepcopy(project.config)
+    project.set("pools.control.generation", 7)
+    project.set("pools.work.generation", 7)
     project.set("rollout.timeout", 30)
     with project.start_up() as run:
         run.wait_until(lambda: "dev-control-1" in replaced(before), "the new machine")
@@ -41,9 +42,7 @@ def test_a_failed_wave_stops_the_rest_and_a_revert_brings_the_node_back(project)
     assert project.up("--skip-preview", check=False).returncode != 0
     assert replaced(before) == ["dev-control-1"]
 
-    project.unset("pools.control.generation")
-    project.unset("pools.work.generation")
-    project.set("rollout.timeout", 300)
+    project.config = config
     project.up("--skip-preview")
     assert replaced(before) == ["dev-control-1"]
     assert_converged(project, control=[1, 2, 3], work=[1, 2])

@@ -50,7 +50,7 @@ def play(seed):
         choices = [edited, config] if rng.random() < 0.6 else [config, edited]
         for attempt, choice in enumerate(choices):
             try:
-                world.up(choice)
+                world.up_again_if_told(choice)
             except KubewrightError as refusal:
                 assert attempt == 0, refusal
                 assert isinstance(refusal, ConfigError) or "etcd has two members" in str(refusal), refusal

@@ -144,6 +144,17 @@ def test_a_dead_node_is_rebuilt_before_any_other_of_its_role(world, dead):
         assert_converged(each, config)
 
 
+def test_a_control_plane_that_stops_while_another_is_out_gives_way_once_it_is_started(world):
+    world.fuse = 3  # cordoned, out of etcd, reset
+    with pytest.raises(Killed):
+        world.up(anew())
+    world.fuse, world.boxes["dev-control-3"].running = None, False
+    world.refresh()
+    world.up_again_if_told(anew())
+    assert names(world, "delete")[0] == "dev-control-1"
+    assert_converged(world, anew())
+
+
 def test_a_sole_control_plane_is_rebuilt_only_beside_two_new_ones():
     world = running(dev(1))
     with pytest.raises(ConfigError, match="is the only control plane"):
