@@ -103,6 +103,6 @@ def refusals(old: Plan, new: Plan, kept: _Pairs, rebuilt: _Pairs) -> Iterator[st
     before, after = old.kubernetes_version or "0.0.0", new.kubernetes_version or "0.0.0"
     following = (minor(before)[0], minor(before)[1] + 1)
     if minor(after) < minor(before):
-        yield f"cluster.kubernetesVersion: {after} would downgrade the cluster; keep {dotted(minor(before))} or a later version"
+        yield f"cluster.kubernetesVersion: {after} would downgrade the cluster; keep {dotted(minor(before))} or later"
     elif minor(after) > following:
         yield f"cluster.kubernetesVersion: {after} skips a minor version from {before}; go to {dotted(following)} first"
