@@ -34,7 +34,6 @@ jobs:
         run: |
           kubewright setup --stack "$STACK"
           eval "$(kubewright setup --env)"
-          export TMPDIR="$RUNNER_TEMP" # emptied after the job: the Kubernetes provider leaves a kubeconfig here
           failed=0
           {
             kubewright status --stack "$STACK" --strict || failed=1

@@ -92,6 +92,5 @@ jobs:
         run: |
           kubewright setup --stack "$STACK"
           eval "$(kubewright setup --env)"
-          export TMPDIR="$RUNNER_TEMP" # emptied after the job: the Kubernetes provider leaves a kubeconfig here
           kubewright plan "Pulumi.$STACK.yaml" --stack "$STACK" --markdown >>"$GITHUB_STEP_SUMMARY"
           pulumi preview --stack "$STACK" --non-interactive
