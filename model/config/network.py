@@ -9,11 +9,22 @@ from pydantic import Field, GetJsonSchemaHandler, TypeAdapter, ValidatorFunction
 from kubewright.model.config import addresses as net
 from kubewright.model.config.section import Section
 from kubewright.model.config.settings import LabelKey, LabelValue
-from kubewright.model.config.values import Many, Name, choice, whole
+from kubewright.model.config.values import Kind, Many, Name, choice, whole
 from kubewright.model.plan.network import Announce
 
 LISTED = ""  # the key of the one pool that a list of ranges makes
 Asn = Annotated[int, whole(1, 2**32 - 1)]
+OWN_CNI = "with `none`, give its chart or manifests under addons at `stage: network`"
+_BUILT_IN = choice("cilium", "bridge", "flannel", "none")
+
+
+def _cni(value: Any) -> Any:
+    if str(value).lower() in {"antrea", "calico", "canal", "custom", "kube-ovn", "kube-router", "weave"}:
+        raise ValueError(f"is not built in; {OWN_CNI}")
+    return _BUILT_IN(value)
+
+
+Cni = Annotated[Literal["cilium", "bridge", "flannel", "none"], Kind(read=_cni, **_BUILT_IN.schema)]
 
 
 class NodeMask(Section):
@@ -77,12 +88,10 @@ class NetworkConfig(Section):
         None,
         description="The IPv6 router, in `subnet6` or link-local. Default: none on a bridge, else the first address.",
     )
-    cni: Annotated[Literal["cilium", "bridge", "flannel", "none"], choice("cilium", "bridge", "flannel", "none")] = (
-        Field(
-            "cilium",
-            description="The pod network. `bridge` is for kubeadm and needs no image, `flannel` is for Talos, "
-            "and `none` leaves it to an add-on at `stage: network`, or to you.",
-        )
+    cni: Cni = Field(
+        "cilium",
+        description="The pod network. `bridge` is for kubeadm and needs no image, `flannel` is for Talos, "
+        "and `none` leaves it to an add-on at `stage: network`, or to you.",
     )
     pods: Many[net.Cidr] = Field(
         (),

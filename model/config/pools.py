@@ -1,7 +1,8 @@
 """The section `pools`."""
 
 import re
-from typing import Annotated, Any
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar
 
 from pydantic import Field, ValidationError, ValidationInfo, ValidatorFunctionWrapHandler, WrapValidator
 
@@ -36,6 +37,13 @@ def _node_name(value: Any) -> str:
 NodeName = Annotated[str, Kind("node", _node_name)]
 Generation = Annotated[int, whole(0, 1_000_000)]
 VmId = Annotated[int, whole(100, MAX_VM_ID)]
+_HINTS = {
+    **Settings.hints,
+    **dict.fromkeys(
+        ("bridge", "gateway", "subnet", "vlan"),
+        "all nodes share the one under `network`; a further card goes under `nics`",
+    ),
+}
 
 
 class NodeConfig(Settings):
@@ -52,6 +60,8 @@ class NodeConfig(Settings):
     generation: Generation = Field(1, description="Raise it to rebuild this node.")
     host: net.HostName | None = Field(None, description="Pins this node to a host. Unpinned, it stays there.")
     mac: net.Mac | None = Field(None, description="Its first card's MAC address. Default: derived from its name.")
+
+    hints: ClassVar[Mapping[str, str]] = _HINTS
 
 
 _ROLES = {"controlplane": "control-plane", "control": "control-plane", "master": "control-plane", "workers": "worker"}
@@ -83,6 +93,8 @@ class PoolConfig(Settings):
     nodes: dict[NodeName, NodeConfig] = Field(
         {}, description="With `count`, settings of single nodes by their full name. Without it, the nodes themselves."
     )
+
+    hints: ClassVar[Mapping[str, str]] = _HINTS
 
     @property
     def size(self) -> int:

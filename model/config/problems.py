@@ -8,6 +8,7 @@ from typing import Any, get_args
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from kubewright.model.config import foreign
 from kubewright.model.config.section import Section, Stray
 from kubewright.model.config.values import PrivateError, Sealed, SealedError, nearest
 
@@ -60,7 +61,7 @@ def _sentence(error: ErrorDetails, root: type[Section]) -> str:
     value, context = error["input"], error.get("ctx", {})
     cause = context.get("error")
     if isinstance(value, Stray):
-        return f"unknown key; {_advice(str(error['loc'][-1]), value, root)}"
+        return f"unknown key; {_advice(error['loc'], value, root)}"
     if isinstance(cause, PrivateError):
         return f"the value {cause}"
     if cause:
@@ -75,9 +76,10 @@ def _sentence(error: ErrorDetails, root: type[Section]) -> str:
     return f"{show(value)} is not accepted; {error['msg']}"
 
 
-def _advice(key: str, stray: Stray, root: type[Section]) -> str:
-    if stray.hint:
-        return stray.hint
+def _advice(place: Sequence[str | int], stray: Stray, root: type[Section]) -> str:
+    key = str(place[-1])
+    if hint := stray.hint or foreign.advice(str(place[0]), key):
+        return hint
     if "." in key and key.partition(".")[0] in stray.known:
         return "nest it, or set it with `pulumi config set --path`"
     if stray.guess:

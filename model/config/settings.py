@@ -111,8 +111,10 @@ class DiskConfig(Section):
         None, description="Where to mount it, formatted. Without this it is left blank."
     )
 
-    hints: ClassVar[Mapping[str, str]] = DISK_FLAGS | dict.fromkeys(
-        ("cache", "backup"), "on Proxmox, set it for all of a node's disks under vm.disk"
+    hints: ClassVar[Mapping[str, str]] = (
+        DISK_FLAGS
+        | dict.fromkeys(("cache", "backup"), "on Proxmox, set it for all of a node's disks under vm.disk")
+        | dict.fromkeys(("datastore", "pool"), "a node's disks share one storage, its `datastore` or libvirt.pool")
     )
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from kubewright.model.addons import pool_objects
 from kubewright.model.config.addresses import AnyAddress, AnyNetwork, Span
+from kubewright.model.config.network import OWN_CNI
 from kubewright.model.plan import Network
 from kubewright.model.planner import load_balancers, numbering
 from kubewright.model.planner.cascade import Group
@@ -70,7 +71,8 @@ def _cni(draft: Draft) -> Iterator[str]:
     network = draft.config.network
     if draft.distribution.kubernetes and network.cni not in draft.distribution.cnis:
         takers = either(name for name, each in DISTRIBUTIONS.items() if network.cni in each.cnis)
-        yield f"network.cni: {network.cni} works with {takers} only; use {either(draft.distribution.cnis)}"
+        own = f"; {OWN_CNI}" if network.cni == "flannel" else ""
+        yield f"network.cni: {network.cni} works with {takers} only; use {either(draft.distribution.cnis)}{own}"
     if network.load_balancers and (network.cni != "cilium" or not draft.distribution.kubernetes):
         yield "network.loadBalancers: only Cilium hands these out, and it is not installed; remove them, or use Cilium"
 
