@@ -25,6 +25,13 @@ def _requirement() -> str:
     return f"kubewright @ {origin['url']}\n" if origin else "# kubewright @ git+URL@COMMIT\n"
 
 
+def _named_files(example: str) -> dict[str, str]:
+    """An example keeps the files that it names in a folder of its name, so several fit into one project."""
+    folder = _EXAMPLES[example].parent
+    paths = sorted(path for path in (folder / example).rglob("*") if path.is_file())
+    return {path.relative_to(folder).as_posix(): path.read_text() for path in paths}
+
+
 def _checked(_context: click.Context, _option: click.Parameter, name: str | None) -> str | None:
     if name is not None and not re.fullmatch(r"[a-z]([a-z0-9-]{0,30}[a-z0-9])?", name):
         raise click.BadParameter(f"{name!r} cannot start a node's name; use up to 32 lower-case letters, digits and -")
@@ -51,6 +58,7 @@ def command(folder: Path, example: str, stack: str | None, github: bool, systemd
         raise KubewrightError(f"{stack_file}: exists; give the new stack another name with --stack")
     files = {
         stack_file.name: _EXAMPLES[example].read_text(),
+        **_named_files(example),
         "Pulumi.yaml": f"name: {json.dumps(project)}\nruntime: python\n",
         "__main__.py": _PROGRAM,
         "requirements.txt": _requirement(),
@@ -76,7 +84,7 @@ def command(folder: Path, example: str, stack: str | None, github: bool, systemd
     except OSError as error:
         raise KubewrightError(f"{error.filename}: {error.strerror}; choose another folder") from None
     if not exists:
-        _say_what_next(folder, stack, files[stack_file.name])
+        _say_what_next(folder, stack, example, files[stack_file.name])
     if systemd:
         _say("Once the cluster is up, start its backups", timer.commands())
 
@@ -85,7 +93,7 @@ def _say(heading: str, commands: list[str]) -> None:
     click.echo(f"\n{heading}:\n\n" + "\n".join(f"    {line}" for line in commands))
 
 
-def _say_what_next(folder: Path, stack: str, text: str) -> None:
+def _say_what_next(folder: Path, stack: str, example: str, text: str) -> None:
     commands = [f"cd {shlex.quote(str(folder.absolute()))}", f"kubewright setup --stack {stack}"]
     commands.append('eval "$(kubewright setup --env)"')
     if "kubewright:proxmox:" in text:
@@ -93,7 +101,8 @@ def _say_what_next(folder: Path, stack: str, text: str) -> None:
     if "kubewright:docker:" in text:
         first, commands = "Now run", [*commands, "pulumi up --yes"]
     else:
-        first, commands = f"Edit Pulumi.{stack}.yaml, then run", [*commands, "kubewright doctor", "pulumi up"]
+        named = f" and the files in {example}/" if _named_files(example) else ""
+        first, commands = f"Edit Pulumi.{stack}.yaml{named}, then run", [*commands, "kubewright doctor", "pulumi up"]
     if "distribution: none" in text:
         commands.append("kubewright inventory")
     else:

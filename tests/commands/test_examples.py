@@ -1,8 +1,11 @@
 """Every example stack under the real engine, with only the hypervisor and the charts pointed at the lab."""
 
+import shutil
+
 import pytest
 
 from kubewright.model.load import parse
+from kubewright.tools.project_files import read_config
 from tests.addons import charts
 from tests.lab import Project
 from tests.libvirt.daemon import Libvirtd
@@ -22,6 +25,8 @@ def host(lab, tmp_path_factory):
 
 def project_of(path, host, folder):
     project = Project(folder, path, stack=path.name.split(".")[1])
+    if (named := EXAMPLES / project.stack).exists():
+        shutil.copytree(named, folder / named.name)
     project.env["PROXMOX_VE_API_TOKEN"] = TOKEN
     if "libvirt" in project.config:
         project.set("libvirt.hosts.local", host.uri)
@@ -31,10 +36,14 @@ def project_of(path, host, folder):
 @pytest.mark.parametrize("path", sorted(EXAMPLES.glob("Pulumi.*.yaml")), ids=lambda path: path.name)
 def test_an_example_previews_all_of_its_nodes(host, tmp_path, path):
     project = project_of(path, host, tmp_path)
-    plan = parse(project.config, project.stack)
-    for key, chart in (("cilium", "cilium"), ("csi", "proxmox-csi-plugin"), ("volcano", "volcano")):
-        if getattr(plan.addons, key):
-            project.set(f"addons.{key}.chart", charts.real_or_small(chart))
+    plan = parse(read_config(project.stack_file), project.stack)
+    keys = {"proxmox-csi-plugin": "csi", "metrics-server": "metricsServer"}
+    for chart in (each.chart for each in plan.addons.releases().values() if each.chart in charts.UPSTREAM):
+        project.set(f"addons.{keys.get(chart, chart)}.chart", charts.real_or_small(chart))
+    for name in plan.addons.charts:
+        project.set(f"addons.charts.{name}.chart", str(charts.SMALL))
+        for key in ("repo", "version"):
+            project.unset(f"addons.charts.{name}.{key}")
     shown = project.preview().stdout
     assert [node.name for node in plan.nodes if f" {node.name} create" not in shown] == []
 

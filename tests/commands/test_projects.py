@@ -7,6 +7,10 @@ import subprocess
 import pytest
 import yaml
 
+from kubewright.model.load import parse
+from kubewright.operations.distributions.kubeadm import Kubeadm
+from kubewright.tools.project_files import read_config
+from tests.kubeadm import jobs
 from tests.lab import tools
 from tests.model.samples import ROOT
 
@@ -20,16 +24,31 @@ def run(folder, *command, **env):
 
 def test_every_example_can_be_added_to_one_project_and_nothing_is_overwritten(tmp_path):
     (tmp_path / "requirements.txt").write_text("mine\n")
-    assert len(EXAMPLES) == 8
+    assert len(EXAMPLES) == 11
     for example in EXAMPLES:
         assert f"setup --stack {example}\n" in run(tmp_path, "kubewright", "init", ".", "--example", example).stdout
-    assert run(tmp_path, "kubewright", "validate", *tmp_path.glob("Pulumi.*.yaml")).stdout.count(": valid") == 8
+    assert run(tmp_path, "kubewright", "validate", *tmp_path.glob("Pulumi.*.yaml")).stdout.count(": valid") == 11
     assert (tmp_path / "requirements.txt").read_text() == "mine\n"
     again = run(tmp_path, "kubewright", "init", ".")
     assert (again.returncode, again.stderr) == (
         1,
         "Pulumi.dev.yaml: exists; give the new stack another name with --stack\n",
     )
+
+
+def test_a_second_stack_from_an_example_keeps_the_edited_files_of_the_first(tmp_path):
+    said = run(tmp_path, "kubewright", "init", ".", "--example=homelab").stdout
+    assert "Edit Pulumi.homelab.yaml and the files in homelab/" in said
+    (values := tmp_path / "homelab/cilium.yaml").write_text("debug: {enabled: true}\n")
+    assert "Kept homelab/cilium.yaml" in run(tmp_path, "kubewright", "init", ".", "-e", "homelab", "-s", "two").stdout
+    assert values.read_text() == "debug: {enabled: true}\n"
+
+
+def test_kubeadm_accepts_the_company_example():
+    plan = parse(read_config(ROOT / "stacks/examples/Pulumi.company.yaml"), "company")
+    steps = Kubeadm(jobs.job(plan, jobs.identity()))
+    assert list(steps.findings()) == []
+    assert "oidc-issuer-url" in steps.show(plan.control_planes[0], secrets=False)
 
 
 @pytest.mark.parametrize(("arguments", "message"), [([], "is another program"), (["--stack=a;b"], "cannot start")])

@@ -8,11 +8,13 @@ import subprocess
 import pytest
 import yaml
 
+from kubewright.model import files
 from kubewright.model.identity import Identity
 from kubewright.model.supplied import read_supplied
 from kubewright.operations.distributions.talos import Talos
 from kubewright.operations.distributions.talos.bundle import secrets_bundle
 from kubewright.operations.distributions.talos.machine_config import render
+from kubewright.tools.project_files import OnDisk
 from tests.model.samples import EXAMPLES
 from tests.talos.double.config import Config
 from tests.talos.jobs import identity, job, sections
@@ -59,7 +61,10 @@ def test_the_example_stacks_are_there():
 def test_every_node_of_an_example_passes_strict_validation(stack):
     """The kubeadm examples too, turned to Talos, as they bring libvirt, a search domain and a cluster with no VIP."""
     config = sections(stack)
-    made = job({} if config["cluster"]["distribution"] == "talos" else AS_TALOS, config)
+    for pool in config["pools"].values():
+        pool.pop("kubeadm", None)
+    with files.reading(OnDisk(stack.parent)):
+        made = job({} if config["cluster"]["distribution"] == "talos" else AS_TALOS, config)
     for node in made.plan.nodes:
         rendered = render(made, node)
         rendered.validate()
