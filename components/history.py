@@ -33,6 +33,7 @@ class Remembering(ComponentResource):
         assert urn, "a registration that failed has raised"
         # Silence means a new component, or else a refresh or destroy with --run-program, which migrate nothing.
         self.history: History = read_history(own_resources(seen, seen[0]["urn"])) if seen else _from_the_store(urn)
+        self._deploying = bool(seen) or not self.history.intent
 
 
 def _ask_engine(function: str, key: str) -> Any:

@@ -4,6 +4,7 @@ from datetime import date
 
 import pulumi
 from pulumi import ResourceOptions
+from pulumi.runtime import is_dry_run
 
 from kubewright.components.context import ClusterContext
 from kubewright.components.history import Remembering
@@ -15,9 +16,9 @@ from kubewright.model import rules
 from kubewright.model.errors import ConfigError
 from kubewright.model.intent import Intent, decide
 from kubewright.model.load import parse, warnings
-from kubewright.model.report import describe
 from kubewright.model.restoring import misfits, other_minor
 from kubewright.model.run import Credentials
+from kubewright.model.screens import announcement
 from kubewright.model.supplied import read_supplied
 from kubewright.operations.inspection.patches import review
 from kubewright.operations.project.stack_files import as_typed
@@ -63,5 +64,5 @@ class Planned(Remembering):
             raise ConfigError(patches.refusals)
         for warning in (*warnings(self.plan), *patches.warnings):
             pulumi.warn(warning, self)
-        if lines := [*([describe(intent.changes)] if intent.changes else []), *intent.notes]:
-            pulumi.info("\n".join(lines), self)
+        if text := announcement(self.plan, intent.changes, intent.notes, pulumi.get_stack(), is_dry_run()):
+            pulumi.info(text, self)

@@ -78,7 +78,12 @@ class Steps:
             add_previous_output_in_env=False,
             # `pulumi up --replace` of the rollout corrects drift, and that takes the steps after it too.
             opts=ResourceOptions(
-                parent=self._parent, depends_on=list(after), replace_with=self._rollout or None, ignore_changes=ignored
+                parent=self._parent,
+                depends_on=list(after),
+                replace_with=self._rollout or None,
+                ignore_changes=ignored,
+                # It is secret, and "[diff: ~stdin]" would take a third of the room that the step's progress has.
+                hide_diffs=None if verb == "intent" else ["stdin"],
             ),
         )
 

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from kubewright.model import folding
 from kubewright.model.plan import Node, Plan
 from kubewright.model.words import size
 
@@ -45,17 +46,30 @@ def _has_waves(changes: Sequence["Change"]) -> bool:
     return any(each.node and each.action == "rebuild" for each in changes) and any((it.wave or 0) > 1 for it in changes)
 
 
-def describe(changes: Sequence["Change"]) -> str:
+def _waves(like: Sequence["Change"]) -> str:
+    numbers = sorted({change.wave for change in like if change.wave})
+    return "" if not numbers else f"wave {numbers[0]}  " if len(numbers) == 1 else f"waves {numbers[0]}-{numbers[-1]}  "
+
+
+def describe(changes: Sequence["Change"], most: int | None = None, more: str = "") -> str:
+    """Beyond half of `most` lines, like changes share one. Beyond all, `more` says where the rest is.
+
+    No loss of data is ever left out.
+    """
     if not changes:
         return "\n".join([NOTHING, *_unreached(changes)])
-    width = max(len(change.subject) for change in changes)
+    groups = folding.alike(changes) if most and len(changes) > most // 2 else [[change] for change in changes]
+    shown = [like for place, like in enumerate(groups) if not most or place < most or like[0].data_loss]
     numbered = _has_waves(changes)
-    waves = [f"wave {change.wave}  " if change.wave and numbered else "" for change in changes]
-    indent = max(map(len, waves))
+    waves = [_waves(like) if numbered else "" for like in shown]
+    subjects = [folding.names([change.subject for change in like]) for like in shown]
+    indent, width = max(map(len, waves)), max(map(len, subjects))
     lines = [
-        f"  {wave:<{indent}}{change.action:<7}  {change.subject:<{width}}  {_loss(change)}{_line(change.reason)}"
-        for wave, change in zip(waves, changes, strict=True)
+        f"  {wave:<{indent}}{like[0].action:<7}  {subject:<{width}}  {_loss(like[0])}{_line(folding.reason(like))}"
+        for wave, subject, like in zip(waves, subjects, shown, strict=True)
     ]
+    if left := len(changes) - sum(map(len, shown)):
+        lines.append(f"  and {left} more: {more}")
     return "\n".join([f"Changes, in order ({_summary(changes)}):", *lines, *_unreached(changes)])
 
 

@@ -3,7 +3,8 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from pulumi import Output, Resource, ResourceOptions
+from pulumi import Output, Resource, ResourceOptions, info
+from pulumi.runtime import is_dry_run
 
 from kubewright.components.inputs import without_traceback
 from kubewright.components.machine_config import machine_config_for
@@ -68,13 +69,18 @@ class Cluster(Planned):
         job = steps.job({node.name: rebuilt[node.name] for node in plan.nodes})
         rollout = steps.step("rollout", job, ready)
         if not clustered:
-            steps.step("healthy", job, [rollout])
+            self._healthy = steps.step("healthy", job, [rollout])
         else:
             retire = steps.step("retire", job, [steps.step("join", job, [rollout])])
-            steps.step("healthy", job, [retire, *(addons.rest(depends_on=[retire]) if addons else [])])
+            self._healthy = steps.step("healthy", job, [retire, *(addons.rest(depends_on=[retire]) if addons else [])])
 
         self.kubeconfig = context.identity.kubeconfig
         self.talosconfig = context.identity.talosconfig
         self.endpoint = plan.endpoint
         self.nodes = [node_summary(node) for node in plan.nodes]
         self.register_outputs({})
+
+    def say_when_up(self, text: str) -> None:
+        """Log it once an update has passed the last step."""
+        if self._deploying and not is_dry_run():
+            self._healthy.stdout.apply(lambda _: info(text, self))

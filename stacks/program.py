@@ -11,6 +11,7 @@ from pulumi.runtime import config as runtime_config
 from kubewright.components.inputs import without_traceback
 from kubewright.model import clear_passwords
 from kubewright.model.errors import ConfigError
+from kubewright.model.screens import usage
 from kubewright.operations.project.stack_files import read_config
 from kubewright.stacks.cluster import Cluster
 
@@ -30,6 +31,7 @@ def main() -> None:
     secret_keys = [key for key in config if runtime_config.is_config_secret(key)]
     _refuse_clear_passwords({key: value for key, value in config.items() if key not in secret_keys})
     cluster = Cluster("cluster", config, secret_keys)
+    cluster.say_when_up(usage(cluster.plan, pulumi.get_stack()))
     outputs = {
         "kubeconfig": cluster.kubeconfig,
         "talosconfig": cluster.talosconfig,

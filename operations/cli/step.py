@@ -17,6 +17,9 @@ _VERBS = ["prepare", "bootstrap", "take-out", "rejoin", "rollout", "join", "reti
 @click.argument("wave", type=int, required=False)
 def command(verb: str, wave: int | None) -> None:
     """Run one step of `pulumi up`, which passes its input on standard input."""
+    from kubewright.model.screens import failure
+    from kubewright.operations.reporting.progress import latest, nodes_left, redact
+    from kubewright.operations.reporting.status_line import showing
     from kubewright.operations.steps.live import Live
 
     text = sys.stdin.read()
@@ -34,5 +37,14 @@ def command(verb: str, wave: int | None) -> None:
             "program imports, so activate the project's virtual environment"
         ) from None
     name = verb.replace("-", "_")
-    if said := resolve_name(f"kubewright.operations.steps.{name}:{name}")(given, *([wave] if wave else [])):
+    step = resolve_name(f"kubewright.operations.steps.{name}:{name}")
+    if isinstance(given, Watch):
+        step(given)
+        return
+    try:
+        with showing(latest), nodes_left(*given.run.waves[wave - 1 :] if wave else ()):
+            said = step(given, *([wave] if wave else []))
+    except KubewrightError as error:
+        raise KubewrightError(failure(redact(str(error)), verb)) from None
+    if said:
         click.echo(said)  # the state keeps it for the next run

@@ -4,11 +4,15 @@ import re
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import TypeVar
 
 from kubewright.model.errors import KubewrightError, NodeError
+from kubewright.model.plan import Node
+from kubewright.model.words import some
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -24,6 +28,15 @@ _LONGEST_LINE = 600  # pulumi-command hangs on a line of 64 kB
 _REMINDER = 15.0
 _lock = threading.Lock()
 _hidden: set[str] = set()
+
+
+@dataclass
+class _Now:
+    left: int = 0  # nodes that have yet to finish their turn
+    said: str = ""
+
+
+_now = _Now()
 
 
 class NotYet(KubewrightError):
@@ -46,7 +59,30 @@ def redact(text: str) -> str:
 def say(subject: str, text: str) -> None:
     """Pulumi stores this output in clear text, hence the redaction."""
     with _lock:
-        print(redact(f"{subject}: {text}"), file=sys.stderr, flush=True)
+        _now.said = redact(f"{subject}: {text}")
+        print(latest(), file=sys.stderr, flush=True)
+
+
+def latest() -> str:
+    return f"[{_now.left} left] {_now.said}" if _now.left and _now.said else _now.said
+
+
+@contextmanager
+def nodes_left(*batches: Sized) -> Iterator[None]:
+    """Begin each line with how many nodes these hold. Within another count, that one stays."""
+    before = _now.left
+    _now.left = before or sum(map(len, batches))
+    try:
+        yield
+    finally:
+        _now.left = before
+
+
+def counted(batches: Sequence[list[Node]]) -> Iterator[list[Node]]:
+    for place, batch in enumerate(batches):
+        with nodes_left(*batches[place:]):
+            _now.said = f"{some([node.name for node in batch])}: checking"  # the gates say nothing at first
+            yield batch
 
 
 def wait(subject: str, what: str, condition: Callable[[], T], timeout: float, interval: float = 0.5) -> T:

@@ -6,7 +6,7 @@ from kubewright.model.errors import KubewrightError
 from kubewright.model.plan import Node
 from kubewright.model.waves import batches as batches
 from kubewright.operations.distributions.base import Presence
-from kubewright.operations.reporting.progress import together
+from kubewright.operations.reporting.progress import counted, together
 from kubewright.operations.steps.drain import await_detached, drain, uncordon
 from kubewright.operations.steps.gate import await_cni_rolled, require_healthy_others, require_users_gate
 from kubewright.operations.steps.join import join_nodes
@@ -67,6 +67,6 @@ def remove(live: Live, working: Sequence[Node], dead: Sequence[Node]) -> None:
     for node in dead:
         require_spare_member(live, node)
         forget(live, node)
-    for batch in batches(working, live.limits.batch):
+    for batch in counted(batches(working, live.limits.batch)):
         vacate(live, batch, deleting=True)
         together(finish, batch)

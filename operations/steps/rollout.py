@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from kubewright.model.plan import Node
 from kubewright.operations.distributions.base import Presence
 from kubewright.operations.reporting.findings import Pending
-from kubewright.operations.reporting.progress import NotYet, say, together, wait
+from kubewright.operations.reporting.progress import NotYet, counted, say, together, wait
 from kubewright.operations.steps import service
 from kubewright.operations.steps.disruption import batches, vacate
 from kubewright.operations.steps.drain import await_detached, is_disrupted, note, uncordon
@@ -47,7 +47,7 @@ def roll(live: Live, some: Sequence[Node]) -> None:
     quiet = [n for n in nodes if not (live.has_kubernetes and work[n.name].system.live) or work[n.name].cycles]
     together(lambda node: _update(live, node, work[node.name]), quiet)
     if not live.has_kubernetes:
-        for batch in batches([node for node in nodes if work[node.name].disruptive], live.limits.batch):
+        for batch in counted(batches([node for node in nodes if work[node.name].disruptive], live.limits.batch)):
             vacate(live, batch, deleting=False, moving=[node for node in batch if work[node.name].moves])
             together(lambda node: _change(live, node, work[node.name]), batch)
         return
@@ -67,9 +67,9 @@ def roll(live: Live, some: Sequence[Node]) -> None:
     urgent = [node for node in due if node.is_control_plane and node.name in half_done | unwell]
     rest = [node for node in due if node not in urgent]
     gentle = [node for node in rest if not work[node.name].disruptive]
-    for group in (urgent, gentle, [node for node in rest if work[node.name].disruptive]):
-        for batch in batches(group, live.limits.batch):
-            _roll(live, batch, work, unwell)
+    groups = (urgent, gentle, [node for node in rest if work[node.name].disruptive])
+    for batch in counted([batch for group in groups for batch in batches(group, live.limits.batch)]):
+        _roll(live, batch, work, unwell)
 
 
 def _members(live: Live, nodes: list[Node]) -> list[Node]:

@@ -8,6 +8,8 @@ from kubewright.tools.setup import cache, layout
 from kubewright.tools.setup.store import Store
 
 NO_DOWNLOADS = {"PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION": "true"}
+# Pulumi prints the outputs last, where a dozen lines for each node push changes and errors off the screen.
+SUPPRESS_OUTPUTS = "PULUMI_OPTION_SUPPRESS_OUTPUTS"
 
 
 def selecting(home: str) -> dict[str, str]:
@@ -30,6 +32,7 @@ def shell(project: Path) -> dict[str, str]:
     return (
         selecting("stacks")
         | (NO_DOWNLOADS if out_of_reach else {})
+        | {SUPPRESS_OUTPUTS: os.environ.get(SUPPRESS_OUTPUTS, "true")}
         | store.variables()
         | {"KUBECONFIG": str(store.folder / "kubeconfig"), "TALOSCONFIG": str(store.folder / "talosconfig")}
     )
