@@ -43,8 +43,10 @@ def alike(changes: Iterable[Change]) -> list[list[Change]]:
     return list(groups.values())
 
 
-def notes(lines: Iterable[str], nodes: Iterable[str]) -> list[str]:
-    """Lines of the form `node: text` that say the same of several nodes become one."""
+def notes(lines: Sequence[str], nodes: Iterable[str]) -> list[str]:
+    """Lines of the form `node: text` that say the same of several nodes become one, unless there are few."""
+    if len(lines) <= 5:
+        return list(lines)
     known = set(nodes)
     groups: dict[tuple[str, str, str], list[str]] = {}
     for line in lines:

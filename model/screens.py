@@ -15,7 +15,7 @@ _IN_PREVIEW, _IN_UPDATE = 20, 8
 def announcement(plan: Plan, changes: Sequence[Change], notes: Sequence[str], stack: str, preview: bool) -> str:
     more = f"`kubewright plan Pulumi.{stack}.yaml --stack {stack}` lists each"
     lines = [describe(changes, _IN_PREVIEW if preview else _IN_UPDATE, more)] if changes else []
-    lines += folding.notes(notes, (node.name for node in plan.nodes)) if len(notes) > 3 else notes
+    lines += folding.notes(notes, (node.name for node in plan.nodes))
     if not preview:  # a provider's error names no next step
         lines.append(f"If this run stops, `pulumi up --stack {stack}` goes on from there.")
     return "\n".join(lines)

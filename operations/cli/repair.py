@@ -2,6 +2,7 @@
 
 import click
 
+from kubewright.model import folding
 from kubewright.model.errors import KubewrightError
 from kubewright.model.history import StoredCluster
 from kubewright.operations.cli import options, upkeep
@@ -29,7 +30,8 @@ def command(stack: str | None, cluster: str | None, yes: bool) -> None:
     if not any(isinstance(each.remedy, Remedy) for each in troubles):
         raise KubewrightError(_left(troubles))
     unedited = repair.check_edits(stack, found)
-    click.echo("Found:\n" + "".join(f"  {each}\n" for each in troubles))
+    lines = folding.notes([str(each) for each in troubles], (node.name for node in live.plan.nodes))
+    click.echo("Found:\n" + "".join(f"  {line}\n" for line in lines))
     click.echo("A repair will:\n" + "".join(f"  {n}. {step}\n" for n, step in enumerate(repair.steps(troubles), 1)))
     if not unedited:
         click.echo("That also applies any edit since the last finished `up`; `pulumi preview` shows those.")

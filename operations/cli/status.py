@@ -7,6 +7,7 @@ from contextlib import suppress
 
 import click
 
+from kubewright.model import folding
 from kubewright.model.errors import KubewrightError
 from kubewright.model.report import table
 from kubewright.model.words import some
@@ -64,12 +65,17 @@ def _health(node: Json, rolling: bool) -> str:
     return "failing" if not node["healthy"] else "due" if rolling and node["drift"] else "ok"
 
 
+def _folded(lines: list[str], report: Json) -> list[str]:
+    return folding.notes(lines, (node["name"] for node in report["nodes"]))
+
+
 def _remarks(report: Json) -> list[str]:
     """Those with the same fix together, and the fix after them."""
     by_fix: dict[str, list[str]] = {}
     for kind, key in (("problem", "problems"), ("drift", "drift")):
-        for text in report[key]:
-            by_fix.setdefault(report["fixes"][text], []).append(f"{kind}: {text}")
+        for fix in dict.fromkeys(report["fixes"][text] for text in report[key]):
+            texts = [text for text in report[key] if report["fixes"][text] == fix]
+            by_fix.setdefault(fix, []).extend(f"{kind}: {text}" for text in _folded(texts, report))
     if report["nodes"] and all(node["problem"] == "powered off" for node in report["nodes"]):
         return ["problem: every machine is powered off", "    fix: run `kubewright start`"]
     return [line for fix, lines in by_fix.items() for line in (*lines, f"    fix: {fix}")]
@@ -106,7 +112,9 @@ def _text(report: Json, rolling: bool = False) -> str:
         left = [
             f"{n['name']}: {n['problem'] or ', '.join(n['drift'])}" for n in report["nodes"] if _health(n, True) != "ok"
         ]
-        return "\n".join([table(nodes), "", *left, f"{report['cluster']}: a run is under way, or did not finish"])
+        return "\n".join(
+            [table(nodes), "", *_folded(left, report), f"{report['cluster']}: a run is under way, or did not finish"]
+        )
     remarks = [*_remarks(report), *(f"note: {text}" for text in report["newer"])]
     if old := report["oldImages"]:
         remarks.append(f"note: {some(old, 20)}: made from an older image; raise the pool's `generation` to rebuild")

@@ -41,8 +41,9 @@ def command(verb: str, wave: int | None) -> None:
     if isinstance(given, Watch):
         step(given)
         return
+    waves = given.run.waves[wave - 1 :] if wave else ()
     try:
-        with showing(latest), nodes_left(*given.run.waves[wave - 1 :] if wave else ()):
+        with nodes_left(waves, "waiting for the new machine" if verb == "rejoin" else "checking"), showing(latest):
             said = step(given, *([wave] if wave else []))
     except KubewrightError as error:
         raise KubewrightError(failure(redact(str(error)), verb)) from None

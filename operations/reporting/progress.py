@@ -4,7 +4,7 @@ import re
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -68,10 +68,12 @@ def latest() -> str:
 
 
 @contextmanager
-def nodes_left(*batches: Sized) -> Iterator[None]:
+def nodes_left(batches: Sequence[Sequence[str]], stage: str = "checking") -> Iterator[None]:
     """Begin each line with how many nodes these hold. Within another count, that one stays."""
     before = _now.left
     _now.left = before or sum(map(len, batches))
+    if batches:
+        _now.said = f"{some(batches[0])}: {stage}"  # a wait says nothing at first
     try:
         yield
     finally:
@@ -80,8 +82,7 @@ def nodes_left(*batches: Sized) -> Iterator[None]:
 
 def counted(batches: Sequence[list[Node]]) -> Iterator[list[Node]]:
     for place, batch in enumerate(batches):
-        with nodes_left(*batches[place:]):
-            _now.said = f"{some([node.name for node in batch])}: checking"  # the gates say nothing at first
+        with nodes_left([[node.name for node in each] for each in batches[place:]]):
             yield batch
 
 

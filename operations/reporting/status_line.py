@@ -42,8 +42,9 @@ def showing(latest: Callable[[], str]) -> Iterator[None]:
     done = threading.Event()
 
     def repaint() -> None:
-        while not done.wait(_REPAINT):
+        while not done.is_set():
             _paint(terminal, engine, latest())
+            done.wait(_REPAINT)
         _paint(terminal, engine, "")
 
     with ExitStack() as stack:

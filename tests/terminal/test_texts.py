@@ -58,7 +58,7 @@ def test_lines_count_the_nodes_that_are_left_and_a_wave_keeps_its_count(capsys):
     first, *rest = parse(LINUX, "lab").nodes
     for batch in counted([[first], rest]):
         say(batch[0].name, "draining")
-    with nodes_left(range(4), range(3)):
+    with nodes_left([list("abcd"), list("efg")]):
         for _ in counted([rest]):
             say("a", "draining")
     say("cluster", "healthy")
