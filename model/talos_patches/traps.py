@@ -31,6 +31,11 @@ _DENIED_FLAGS = {
     "cluster.etcd": "name auto-tls peer-auto-tls data-dir listen-peer-urls listen-client-urls client-cert-auth "
     "cert-file key-file trusted-ca-file peer-client-cert-auth peer-cert-file peer-key-file peer-trusted-ca-file",
 }
+_KUBELET_NUMBERS = (
+    "maxPods podsPerCore podPidsLimit maxOpenFiles containerLogMaxFiles maxParallelImagePulls registryPullQPS "
+    "registryBurst kubeAPIQPS kubeAPIBurst eventRecordQPS eventBurst imageGCHighThresholdPercent "
+    "imageGCLowThresholdPercent"
+)
 _FROM_EXTENSIONS = ("nvidia", "zfs", "drbd")  # such a module's name starts with it, and its extension's holds it
 _CONTROL_PLANES_ONLY = (
     *("machine.controlPlane", "cluster.apiServer", "cluster.controllerManager", "cluster.scheduler", "cluster.proxy"),
@@ -49,6 +54,7 @@ class Fault(NamedTuple):
 def traps(plan: Plan, node: Node, talos: NodeTalos, patches: list[Patch]) -> Iterator[Fault]:
     yield from _directives(patches)
     yield from _flags(node, patches)
+    yield from _quoted_numbers(patches)
     yield from _files(talos, patches)
     yield from _missing(node, talos, patches)
     yield from _first_card(node, patches)
@@ -79,6 +85,14 @@ def _flags(node: Node, patches: list[Patch]) -> Iterator[Fault]:
                 if flag in flags.split() and value is not DELETE:
                     problem = "is a flag that Talos keeps to itself, so it would not start that program; remove it"
                     yield Fault(patch, (*place, flag), value, problem)
+
+
+def _quoted_numbers(patches: list[Patch]) -> Iterator[Fault]:
+    """Sysctls and flags take numbers in quotes, so people write them here too. Only the node decodes `extraConfig`."""
+    for name in _KUBELET_NUMBERS.split():
+        for patch, value in said(patches, place := ("machine", "kubelet", "extraConfig", name)):
+            if isinstance(value, str) and not is_sealed(value):
+                yield Fault(patch, place, value, "is text, so the kubelet would not start; write a number, unquoted")
 
 
 def _files(talos: NodeTalos, patches: list[Patch]) -> Iterator[Fault]:

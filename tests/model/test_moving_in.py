@@ -2,8 +2,8 @@
 
 import pytest
 
-from kubewright.model import variables
-from tests.model.samples import KUBEADM, plan, problems
+from kubewright.model import rules, variables
+from tests.model.samples import KUBEADM, LIBVIRT, plan, problems
 
 
 @pytest.mark.parametrize(
@@ -18,6 +18,7 @@ from tests.model.samples import KUBEADM, plan, problems
         ({"pools.work.nodes.lab-work-1.bridge": "vmbr3"}, "all nodes share the one under `network`"),
         ({"pools.work.disks.data": {"size": "9Gi", "pool": "slow"}}, "a node's disks share one storage"),
         ({"addons.metricsServer.template": "a"}, "the keys here are"),
+        (LIBVIRT | {"libvirt.pool": "/var/vms"}, "define a pool on it first"),
         ({"network.cni": "Calico"}, "is not built in; with `none`, give its chart"),
         (KUBEADM | {"network.cni": "flannel"}, "at `stage: network`"),
     ],
@@ -25,6 +26,13 @@ from tests.model.samples import KUBEADM, plan, problems
 def test_another_tools_key_is_answered_with_ours(edits, fix):
     (message,) = problems(edits)
     assert fix in message
+
+
+@pytest.mark.parametrize(("pods", "refused"), [("150", True), (150, False)])
+def test_a_quoted_number_for_talos_kubelet_is_refused(pods, refused):
+    patch = {"machine": {"kubelet": {"extraConfig": {"maxPods": pods, "reservedSystemCPUs": "0"}}}}
+    found = rules.mistakes(plan({"cluster.talos.patches": [patch]}))
+    assert ["extraConfig.maxPods is text" in each for each in found] == [True] * refused
 
 
 def manifest(contents):
