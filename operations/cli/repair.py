@@ -5,6 +5,7 @@ import click
 from kubewright.model import folding
 from kubewright.model.errors import KubewrightError
 from kubewright.model.history import StoredCluster
+from kubewright.model.plan import Plan
 from kubewright.operations.cli import options, upkeep
 from kubewright.operations.inspection.status import Survey
 from kubewright.operations.inspection.troubles import Remedy, Trouble
@@ -28,7 +29,7 @@ def command(stack: str | None, cluster: str | None, yes: bool) -> None:
         click.echo(f"{live.plan.name} is healthy and as planned; there is nothing to repair.")
         return
     if not any(isinstance(each.remedy, Remedy) for each in troubles):
-        raise KubewrightError(_left(troubles))
+        raise KubewrightError(_left(troubles, live.plan))
     unedited = repair.check_edits(stack, found)
     lines = folding.notes([str(each) for each in troubles], (node.name for node in live.plan.nodes))
     click.echo("Found:\n" + "".join(f"  {line}\n" for line in lines))
@@ -41,7 +42,7 @@ def command(stack: str | None, cluster: str | None, yes: bool) -> None:
         repair.mend(live, troubles, _look(found))
     repair.converge(stack, found)
     if troubles := _look(upkeep.stored(stack, cluster)):
-        raise KubewrightError(_left(troubles))
+        raise KubewrightError(_left(troubles, live.plan))
     click.echo(f"{live.plan.name} is healthy and as planned.")
 
 
@@ -51,5 +52,5 @@ def _look(found: StoredCluster) -> list[Trouble]:
     return survey.troubles
 
 
-def _left(troubles: list[Trouble]) -> str:
-    return "\n".join(f"{each}; {each.fix}" for each in troubles)
+def _left(troubles: list[Trouble], plan: Plan) -> str:
+    return "\n".join(folding.notes([f"{each}; {each.fix}" for each in troubles], (n.name for n in plan.nodes)))

@@ -49,3 +49,14 @@ def test_an_edit_of_forty_nodes_fits_and_the_outputs_are_still_to_be_had(project
     with Terminal(project, "pulumi", "stack", "output", "nodes", "--json") as terminal:
         assert terminal.wait() == 0
     assert '"address": "192.0.2.59"' in terminal.screen
+
+
+@pytest.mark.slow
+def test_status_and_repair_say_once_what_ails_many_nodes(project):
+    project.set("cluster", {"name": "lab", "distribution": "none", "image": LINUX["cluster"]["image"]})
+    project.set("network", {"subnet": "192.0.2.0/24", "gateway": "192.0.2.1"})
+    project.up_without_steps()
+    for command in ("status", "repair"):
+        with Terminal(project, "kubewright", command) as terminal:
+            assert terminal.wait() == 1
+        assert "lab-work-{1..11}: unreachable" in terminal.screen
