@@ -13,7 +13,7 @@ from kubewright.components.machine_config.base import MachineConfig
 from kubewright.model.config.stack import SECRET_KEYS
 from kubewright.model.history import INTENT_COMMAND, STEP_COMMAND
 from kubewright.model.plan import Node, Plan
-from kubewright.model.run import Watch, packed
+from kubewright.model.run import Login, Watch, packed
 
 
 class Steps:
@@ -96,6 +96,10 @@ class Steps:
         servers = (plan.network.vip,) if plan.network.vip else tuple(n.address for n in plan.control_planes)
         # Only with a new run, so that a release alone changes no preview.
         with_talos = "guards" in json.loads(self._run)
+
+        def login(seed: str) -> Login:
+            return Login(distribution=plan.distribution, address=node.address, birth=node.birth, seed=seed)
+
         watch: Output[str] = self._identity.apply(  # secret, as the identity is
             lambda identity: Watch(
                 node=node.name,
@@ -103,6 +107,7 @@ class Steps:
                 kubernetes=identity.kubernetes,
                 etcd=identity.etcd,
                 talos=identity.talos if with_talos else None,
+                login=None if plan.has_kubernetes else login(identity.seed),
             ).model_dump_json(exclude_none=True)
         )
         return local.Command(

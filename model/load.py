@@ -22,7 +22,19 @@ from kubewright.model.config.problems import SealedProblem
 from kubewright.model.config.stack import read_config
 from kubewright.model.errors import ConfigError
 from kubewright.model.plan import API_PORT, Docker, Origins, Plan, Rollout
-from kubewright.model.planner import addons, cluster, kubeadm, libvirt, network, nodes, placement, pools, proxmox, site
+from kubewright.model.planner import (
+    addons,
+    cluster,
+    kubeadm,
+    libvirt,
+    network,
+    nodes,
+    placement,
+    pools,
+    proxmox,
+    site,
+    slurm,
+)
 from kubewright.model.planner.draft import Draft
 from kubewright.model.stack_file import TypedConfig, beside, read_stack_file
 from kubewright.model.words import some
@@ -59,7 +71,7 @@ def _as_typed(config: Mapping[str, Any], stack: str, previous: Plan | None) -> P
 def _parse(config: Mapping[str, Any], stack: str, previous: Plan | None) -> Plan:
     sound, problems = read_config(config)
     draft = Draft(sound, stack, previous)
-    for subject in (cluster, proxmox, libvirt, site, network, pools, kubeadm, addons):
+    for subject in (cluster, proxmox, libvirt, site, network, pools, kubeadm, slurm, addons):
         problems += subject.problems(draft)
     if problems:
         only_sealed = all(isinstance(problem, SealedProblem) for problem in problems)
@@ -95,6 +107,7 @@ def _build(draft: Draft) -> Plan:
         host_choices=placement.choices(draft, machines) or None,
         api_names=tuple(sorted(set(given.api_names))),
         site=site.build(draft),
+        slurm=slurm.build(draft),
         network=net,
         nodes=machines,
         rollout=Rollout(**dict(rollout) | names),

@@ -160,6 +160,8 @@ def _rows(key: str, schema: dict[str, Any], required: bool, definitions: dict[st
         inner, wrappers, path = inner["additionalProperties"], ["mapping of"], f"{key}.NAME"
         if "anyOf" in inner:
             inner, wrappers = inner["anyOf"][1], ["mapping of list of"]
+        elif isinstance(inner.get("additionalProperties"), dict):
+            inner, wrappers = inner["additionalProperties"], ["mapping of mapping of"]
     section = definitions[inner["$ref"].rpartition("/")[2]] if "$ref" in inner else None
     if key:
         kind = " ".join([*wrappers, "section" if section else inner["title"]])

@@ -3,7 +3,16 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from kubewright.model import addon_rules, endpoint, placement_rules, rules, unused_rules, version_rules, waves
+from kubewright.model import (
+    addon_rules,
+    endpoint,
+    placement_rules,
+    rules,
+    slurm_rules,
+    unused_rules,
+    version_rules,
+    waves,
+)
 from kubewright.model.effects import differences
 from kubewright.model.plan import Disk, Node, Plan
 from kubewright.model.words import ANEW, some
@@ -37,6 +46,7 @@ def refusals(old: Plan | None, new: Plan) -> list[str]:
         *([] if fixed else waves.refusals(old, new, kept, rebuilt)),
         *_under_the_member(new, kept),
         *_data(old, new),
+        *slurm_rules.refusals(old, new),
         *unused_rules.leftovers(new, old),
         *rules.mistakes(new, old),
         *addon_rules.refusals(old, new),

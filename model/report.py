@@ -146,9 +146,9 @@ def node_table(plan: Plan) -> str:
     ]
     talos = next((node.talos.version for node in plan.nodes if node.talos and node.name not in plan.rollout.hold), "")
     system = f"{plan.distribution_spec.title} {talos}".strip()
-    what = (
-        f"Kubernetes {plan.kubernetes_version} with {system} at {plan.endpoint}" if plan.endpoint else "machines only"
-    )
+    what = system if plan.distribution_spec.clustered else "machines only"
+    if plan.has_kubernetes:
+        what = f"Kubernetes {plan.kubernetes_version} with {system} at {plan.endpoint}"
     releases = [f"{name} {chart.version or '(local)'}" for name, chart in plan.addons.releases().items()]
     addons = [f"Add-ons: {', '.join(releases)}"] if releases else []
     return "\n".join([f"{plan.name} on {plan.backend}: {what}", *addons, "", table(rows)])

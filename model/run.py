@@ -89,6 +89,22 @@ def unpacked(text: str) -> str:
     return zlib.decompress(base64.b64decode(text)).decode()
 
 
+class Login(Frozen):
+    """The least that opens SSH to one machine."""
+
+    distribution: str
+    address: str
+    birth: str
+    seed: str = Field(repr=False)
+
+    @property
+    def identity(self) -> Identity:
+        return Identity.model_construct(seed=self.seed)  # type: ignore[call-arg]
+
+    def of(self, name: str) -> Node:
+        return Node.model_construct(name=name, address=self.address, birth=self.birth)  # type: ignore[call-arg]
+
+
 class Watch(Frozen):
     """A guard's secret standard input. Pulumi replays it on delete, perhaps many releases later."""
 
@@ -97,3 +113,4 @@ class Watch(Frozen):
     kubernetes: Authority
     etcd: Authority
     talos: Authority | None = None  # the way to etcd on Talos. The first release's guards lack it
+    login: Login | None = None  # where there is no Kubernetes to ask

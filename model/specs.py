@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 from kubewright.model.versions import Minor
 
 Action = Literal["add", "remove", "update", "restart", "upgrade", "rebuild", "migrate"]
+COMMON_VOLUME = "/var/lib/kubewright-common"
 
 
 class Size(NamedTuple):
@@ -60,6 +61,8 @@ class DistributionSpec(Spec):
     title: str
     distribution: str  # its Distribution
     machine_config: str | None = None  # its component
+    node_image: str | None = None  # loads its containers' image, where that is not the Kubernetes node's
+    shares_files: bool = False  # its containers all have one volume, at COMMON_VOLUME
     clustered: bool = True  # machines join, and must be taken out before they go
     kubernetes: bool = True
     oldest_kubernetes: Minor | None = None
@@ -167,6 +170,17 @@ _ALL: tuple[Spec, ...] = (
         minimums={"cpu": (2, ""), "memory": (1700, "Mi")},
         cpu_level="x86-64",
         renews_certificates=True,
+    ),
+    DistributionSpec(
+        name="slurm",
+        title="Slurm",
+        distribution="kubewright.operations.distributions.slurm:Slurm",
+        machine_config="kubewright.components.machine_config.slurm:SlurmMachineConfig",
+        node_image="kubewright.tools.node_image.slurm:ensure",
+        shares_files=True,
+        keys=("sshKeys", "cloudInit", "slurm"),
+        effects={"cluster.proxy": "update"},
+        kubernetes=False,
     ),
     DistributionSpec(
         name="none",

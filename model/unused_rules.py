@@ -5,11 +5,18 @@ from collections.abc import Iterator
 from kubewright.model.errors import Mistake
 from kubewright.model.plan import Plan, Rollout
 from kubewright.model.planner.draft import Draft
+from kubewright.model.specs import DistributionSpec
 
 
 def mistakes(plan: Plan) -> Iterator[Mistake]:
     for key, where, part in (*_downloads(plan), *_without_kubernetes(plan)):
         yield Mistake(f"{key}: has no effect {where}; remove it", (key.rpartition(".")[2], part))
+
+
+def lacking(spec: DistributionSpec) -> str:
+    return (
+        f"with the distribution {spec.name}, which {'has no Kubernetes' if spec.clustered else 'makes machines only'}"
+    )
 
 
 def _downloads(plan: Plan) -> Iterator[tuple[str, str, object]]:
@@ -25,13 +32,17 @@ def _downloads(plan: Plan) -> Iterator[tuple[str, str, object]]:
 def _without_kubernetes(plan: Plan) -> Iterator[tuple[str, str, object]]:
     if plan.has_kubernetes:
         return
-    where = f"with the distribution {plan.distribution}, which makes machines only"
+    where, scheduled = lacking(plan.distribution_spec), plan.distribution_spec.clustered
     # Not by node, so that a pool which has them can still grow.
     for node in plan.nodes:
-        yield from ((plan.key(node, "labels"), where, label) for label in node.labels.items())
+        if not scheduled:
+            yield from ((plan.key(node, "labels"), where, label) for label in node.labels.items())
+        elif node.is_control_plane:
+            idle = node.labels.items() - {label for worker in plan.workers for label in worker.labels.items()}
+            yield from ((plan.key(node, "labels"), "on a node that runs no jobs", label) for label in sorted(idle))
         yield from ((plan.key(node, "taints"), where, taint) for taint in node.taints)
     yield from (("cluster.registryMirrors", where, mirror) for mirror in plan.registry_mirrors.items())
-    if plan.rollout.drain_timeout != Rollout().drain_timeout:
+    if not scheduled and plan.rollout.drain_timeout != Rollout().drain_timeout:
         yield "rollout.drainTimeout", where, plan.rollout.drain_timeout
     if not plan.backend_spec.takes("disks"):
         where = f"on {plan.backend} without Kubernetes, where a machine has no data disk and no claim"
@@ -39,7 +50,7 @@ def _without_kubernetes(plan: Plan) -> Iterator[tuple[str, str, object]]:
 
 
 def dropped(draft: Draft) -> dict[str, str] | None:
-    """Kubernetes' settings that a stack of machines only was given."""
+    """Kubernetes' settings that a stack without it was given."""
     if draft.distribution.kubernetes:
         return None
     found = {}
@@ -60,5 +71,5 @@ def leftovers(plan: Plan, running: Plan | None = None) -> list[str]:
     """A file may keep them, to go back to a cluster by one line. With `running`, those that were edited."""
     given = plan.origins.unused or {}
     before = running.origins.unused if running else {}
-    problem = f"has no effect with the distribution {plan.distribution}, which makes machines only; remove it"
+    problem = f"has no effect {lacking(plan.distribution_spec)}; remove it"
     return [f"{key}: {problem}" for key in given if before is not None and before.get(key) != given[key]]

@@ -8,9 +8,11 @@ import shutil
 import subprocess
 import sys
 import time
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from ipaddress import IPv4Network
 from pathlib import Path
 from typing import Any
@@ -20,12 +22,16 @@ from pulumi import automation
 from kubewright.model.config.stack import NAMESPACE, SECRET_KEYS
 from kubewright.model.errors import KubewrightError
 from kubewright.model.load import parse
+from kubewright.model.plan import Plan
 from kubewright.operations.project.files import write_secret
+from kubewright.stacks import sweep_jobs
 from kubewright.stacks.sweep_config import stack_config, stack_file
 from kubewright.tools.setup import cache, environment, layout
 
 _SUBNETS = IPv4Network("10.214.0.0/16")
 _LOCK_WAIT = 60
+_BUSYBOX = "docker.io/library/busybox:1.37"
+_PRELOADED = "registry.k8s.io/kubewright/busybox:1"  # in the node image
 _log = logging.getLogger(__name__)
 
 
@@ -37,6 +43,24 @@ class RunningCluster:
     nodes: list[dict[str, Any]]  # as in `kubewright plan --json`
     folder: Path  # its Pulumi project
     env: Mapping[str, str] = field(repr=False)  # in which kubectl, talosctl and kubewright act on this cluster
+    plan: Plan | None = field(default=None, repr=False)
+
+    def run(self, script: str, tasks: int = 1, *, image: str | None = None, timeout: int = 600) -> list[str]:
+        """Run a shell script on so many workers, through the scheduler, and return what each task printed.
+
+        $TASK counts from 0 to $TASKS - 1. `image` is for Kubernetes; Slurm's tasks have their node's programs.
+        """
+        if not (plan := self.plan) or not plan.distribution_spec.clustered:
+            raise KubewrightError("these machines have no scheduler; use `kubewright ssh`")
+        pools = Counter(node.pool for node in plan.workers)
+        room = sum(node.takes_pods() for node in plan.nodes) if plan.has_kubernetes else max(pools.values())
+        if not 1 <= tasks <= room:
+            raise KubewrightError(f"tasks: {tasks} is out of range, as each takes a node; give from 1 to {room}")
+        if plan.has_kubernetes:
+            image = image or (_PRELOADED if plan.backend_spec.containers else _BUSYBOX)
+            return sweep_jobs.on_kubernetes(self.kubectl, script, tasks, timeout, image, bool(plan.addons.volcano))
+        ssh = partial(self.kubewright, "ssh", plan.control_planes[0].name)
+        return sweep_jobs.on_slurm(ssh, script, tasks, timeout, [pool for pool in pools if pools[pool] >= tasks])
 
     def kubectl(self, *arguments: str, stdin: str = "") -> str:
         """Standard output, or a KubewrightError."""
@@ -106,16 +130,18 @@ def _destroy(stack: automation.Stack, folder: Path) -> None:
 
 
 @contextmanager
-def throwaway(config: Mapping[str, Any]) -> Iterator[RunningCluster]:
+def throwaway(config: Mapping[str, Any], scheduler: str | None = None) -> Iterator[RunningCluster]:
     """A healthy cluster for the length of a `with` block, destroyed however the block ends.
 
     `config` is a dict or Hydra's config with a stack file's sections. Raises KubewrightError, and for bad config does
     so before anything is made. Pulumi's output goes to this module's logger.
+
+    With `scheduler`, kubernetes or slurm, one config serves both: what only the other can use is left out.
     """
     name, stack = f"sweep-{secrets.token_hex(3)}", None
     folder, subnet = _free_folder()
     try:
-        settings = stack_config(config, subnet)
+        settings = stack_config(config, subnet, scheduler)
         plan = parse(settings, name)
         stack, env = _project(folder, name, settings)
         try:
@@ -125,7 +151,7 @@ def throwaway(config: Mapping[str, Any]) -> Iterator[RunningCluster]:
         for kind in outputs.keys() & {"kubeconfig", "talosconfig"}:
             write_secret(Path(env[kind.upper()]), outputs[kind].value)
         kubeconfig = Path(env["KUBECONFIG"]) if plan.endpoint else None
-        yield RunningCluster(plan.name, plan.endpoint, kubeconfig, outputs["nodes"].value, folder, env)
+        yield RunningCluster(plan.name, plan.endpoint, kubeconfig, outputs["nodes"].value, folder, env, plan)
     finally:
         if stack:
             _destroy(stack, folder)

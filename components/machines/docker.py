@@ -44,4 +44,6 @@ class DockerBackend(Backend):
         }
         if network.domain:
             spec["domain"] = network.domain
+        if self.plan.distribution_spec.node_image:
+            spec["distribution"] = self.plan.distribution
         return Container(node.name, spec, ResourceOptions.merge(opts, ResourceOptions(hooks=claim))).id

@@ -7,6 +7,7 @@ from typing import Any
 
 from kubewright.model.errors import KubewrightError
 from kubewright.model.identity import Mark
+from kubewright.model.specs import COMMON_VOLUME, DISTRIBUTIONS
 from kubewright.operations.machines.docker import engine
 from kubewright.operations.machines.docker.engine import docker, inspect
 from kubewright.operations.machines.docker.hypervisor import image_for
@@ -66,6 +67,9 @@ def create_container(spec: Mapping[str, Any]) -> str:
     engine.remove_volumes(owner=mark.cluster_id, node=mark.node)
     labels = {engine.OWNER_LABEL: mark.cluster_id, engine.NODE_LABEL: mark.node}
     volume_labels = ",".join(f"volume-label={key}={value}" for key, value in labels.items())
+    system = DISTRIBUTIONS.get(spec.get("distribution", ""))
+    # Named, so that it outlives each container and goes with the network.
+    common = f"src=kubewright-{mark.cluster_id},dst={COMMON_VOLUME},volume-label={engine.OWNER_LABEL}={mark.cluster_id}"
     container_id = docker(
         "create",
         f"--name={mark.node}",
@@ -79,8 +83,9 @@ def create_container(spec: Mapping[str, Any]) -> str:
         "--restart=unless-stopped",
         *engine.limits(int(spec["cpu"]), int(spec["memoryMiB"])),
         *(f"--mount=type=volume,dst={path},{volume_labels}" for path in VOLUMES),
+        *([f"--mount=type=volume,{common}"] if system and system.shares_files else []),
         *run_flags(),
-        image_for(spec.get("kubernetesVersion")),
+        image_for(spec.get("kubernetesVersion"), system.node_image if system else None),
     )
     docker("cp", "-", f"{container_id}:/", stdin=_keys(spec))
     docker("start", container_id)

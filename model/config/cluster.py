@@ -1,8 +1,6 @@
 """The sections `cluster` and `rollout`."""
 
-import base64
-import re
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import Field
 
@@ -11,14 +9,14 @@ from kubewright.model.config.pools import MAX_NODES, NodeName
 from kubewright.model.config.section import Section
 from kubewright.model.config.settings import Settings
 from kubewright.model.config.site import Registry, SiteKeys
+from kubewright.model.config.slurm import SlurmConfig
 from kubewright.model.config.talos import ClusterTalos
 from kubewright.model.config.values import (
     Duration,
     Flag,
-    Kind,
     Many,
     Name,
-    PrivateError,
+    SshKey,
     Text,
     Version,
     choice,
@@ -29,13 +27,6 @@ from kubewright.model.specs import DISTRIBUTIONS
 from kubewright.model.words import either
 
 
-def _ssh_key(value: Any) -> str:
-    found = re.fullmatch(r"((?:ssh|ecdsa|sk)-[\w@.-]+) +([A-Za-z0-9+/]+={0,2})( [^\x00-\x1f]*)?", str(value))
-    if not found or len(found[2]) % 4 or found[1].encode() not in base64.b64decode(found[2]):
-        raise PrivateError("is not an SSH public key; paste the one line of a .pub file, such as id_ed25519.pub")
-    return str(value)
-
-
 class ClusterConfig(Settings, SiteKeys):
     name: Name | None = Field(
         None, description="Starts every node's name; at most 32 characters. Default: the stack's name."
@@ -44,7 +35,7 @@ class ClusterConfig(Settings, SiteKeys):
         description=f"What turns machines into a cluster: {either(DISTRIBUTIONS)}. `none` makes machines only."
     )
     kubernetes_version: Version | None = Field(
-        None, description="Such as 1.34.3; required unless the distribution is `none`. Raising it upgrades in place."
+        None, description="Such as 1.34.3; required with Talos and kubeadm. Raising it upgrades in place."
     )
     endpoint: Annotated[str, net.server(API_PORT, "https://api.example.org:6443")] | None = Field(
         None, description="The API's URL for clients and nodes. Default: the VIP, else the only control plane."
@@ -53,9 +44,8 @@ class ClusterConfig(Settings, SiteKeys):
         (), description="More names and addresses in the API's certificate. `endpoint` may later move to one of them."
     )
     talos: ClusterTalos | None = Field(None, description="Settings for Talos; required with it.")
-    ssh_keys: Many[Annotated[str, Kind("public key", _ssh_key, may_be_sealed=True)]] = Field(
-        (), description="Public keys that may log in to the nodes. Not for Talos."
-    )
+    slurm: SlurmConfig | None = Field(None, description="Settings for Slurm.")
+    ssh_keys: Many[SshKey] = Field((), description="Public keys that may log in to the nodes. Not for Talos.")
     registry_mirrors: dict[
         Registry, Many[Annotated[str, net.url("https", "http", example="https://mirror.example.org")]]
     ] = Field({}, description="Mirrors to pull through, by registry, such as `docker.io`.")

@@ -18,6 +18,7 @@ from kubewright.model.plan.network import Network
 from kubewright.model.plan.node import Node
 from kubewright.model.plan.proxmox import Proxmox, Vm
 from kubewright.model.plan.site import Site
+from kubewright.model.plan.slurm import Slurm
 from kubewright.model.specs import BACKENDS, DISTRIBUTIONS, Action, BackendSpec, DistributionSpec
 
 _OWN_KEYS = {"firstAddress": "address", "firstAddress6": "address6", "firstVmId": "vmId"}
@@ -86,6 +87,7 @@ class Plan(Frozen):
             note="files, packages, users, keys and the time zone",
         ),
     ] = {}
+    slurm: Slurm | None = None
     proxmox: Proxmox | None = None
     libvirt: Libvirt | None = None
     docker: Docker | None = None

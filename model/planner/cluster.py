@@ -133,7 +133,7 @@ def _image(draft: Draft, owner: str, section: Profile) -> Iterator[str]:
 def _size(draft: Draft) -> Iterator[str]:
     if (total := sum(pool.size for pool in draft.config.pools.values())) > MAX_NODES:
         yield f"pools: {total} nodes are more than the limit of {MAX_NODES}; lower the counts"
-    elif not draft.distribution.kubernetes and not draft.count("worker") + draft.count("control-plane"):
+    elif not draft.distribution.clustered and not draft.count("worker") + draft.count("control-plane"):
         yield "pools: there is no node; add a pool with a count of 1 or more"
 
 

@@ -1,7 +1,8 @@
 """What the steps ask of a distribution.
 
 A distribution acts on one node at a time. Order, health gates, drains, etcd membership, Node objects, labels and
-taints are the steps' business, and the same for all of them.
+taints are the steps' business, and the same for all of them. A scheduler other than Kubernetes has its own drains and
+its own list of nodes, so it also has the methods from `cordons` on. For bare machines those do nothing.
 """
 
 from abc import ABC, abstractmethod
@@ -12,9 +13,11 @@ from typing import IO
 
 from kubewright.model.labels import is_nodes_own
 from kubewright.model.plan import Node
-from kubewright.model.run import Job
+from kubewright.model.run import Job, Watch
 from kubewright.operations.clients.etcd import Etcd
 from kubewright.operations.reporting.findings import Finding, Pending
+
+DISRUPTED = "kubewright is changing it"  # the reason of a cordon that `drain` set
 
 
 def own_labels(node: Node) -> dict[str, str]:
@@ -124,3 +127,21 @@ class Distribution(ABC):
     @abstractmethod
     def logs(self, node: Node) -> str:
         """The last lines that may explain an unhealthy node. Never raises."""
+
+    def cordons(self) -> dict[str, str]:
+        """The nodes that take no new work, each with the reason."""
+        return {}
+
+    def drain(self, nodes: Sequence[Node]) -> None:  # noqa: B027
+        """Cordon the nodes as DISRUPTED, and wait until their work has ended. A failure leaves them in service."""
+
+    def resume(self, node: Node, whoever: bool = False) -> None:  # noqa: B027
+        """Lift the cordon that `drain` set, or with `whoever` any."""
+
+    def forget(self, node: Node) -> None:  # noqa: B027
+        """Drop a node that has left for good. The others learn of it in `settle`."""
+
+    @staticmethod
+    def is_member(watch: Watch) -> bool:
+        """For a guard, which has no Plan. Raises Unavailable if nobody can say."""
+        return False

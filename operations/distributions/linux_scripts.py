@@ -13,6 +13,23 @@ LOGS = "/var/log/kubewright"
 LOCK = "/run/kubewright.lock"
 # Writable also where /etc/systemd/system is not, as on NixOS. `systemctl enable` does not work here.
 UNITS = "/etc/systemd/system.control"
+# Installs $packages, if there are any.
+APT_INSTALL = """\
+if [ -n "$packages" ]; then
+  command -v apt-get >/dev/null || {
+    echo "the image has no apt-get to install$packages with; use Debian or Ubuntu, or an image that has them" >&2
+    exit 1
+  }
+  export DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1
+  apt="apt-get -qy -o DPkg::Lock::Timeout=300 -o Acquire::Retries=3 -o Dpkg::Options::=--force-confold"
+  # A new machine's own apt timers may hold the lists' lock, for which apt-get does not wait.
+  for attempt in $(seq 12); do
+    dpkg --configure -a || true
+    if $apt update && $apt install --no-install-recommends $packages; then break; fi
+    [ "$attempt" != 12 ]
+    sleep 5
+  done
+fi"""
 
 
 def enable(unit: str) -> str:

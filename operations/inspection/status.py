@@ -20,7 +20,7 @@ from kubewright.operations.clients.certificates import client_context
 from kubewright.operations.clients.etcd import Member
 from kubewright.operations.clients.https import Json
 from kubewright.operations.clients.kube import Kube
-from kubewright.operations.distributions.base import Presence
+from kubewright.operations.distributions.base import DISRUPTED, Presence
 from kubewright.operations.inspection.troubles import Remedy, Trouble
 from kubewright.operations.machines.base import Machine
 from kubewright.operations.project.stack_state import last_job
@@ -53,6 +53,7 @@ class Survey:
         self._machines: dict[str, Machine] | None = None  # None where it could not be asked
         self._registered: dict[str, Json] | None = None
         self._cni: dict[str, str] = {}
+        self._cordons: dict[str, str] = {}  # of a scheduler that is not Kubernetes
 
     def report(self) -> Json:
         plan = self._plan
@@ -111,6 +112,7 @@ class Survey:
 
     def _ask_kubernetes(self) -> None:
         if not self._live.has_kubernetes:
+            self._cordons = self._tried(self._plan.distribution_spec.title, self._live.distribution.cordons) or {}
             return
         context = client_context(self._identity.kubernetes, "kubewright")
 
@@ -180,7 +182,7 @@ class Survey:
         if problem:
             self._found(node.name, problem, remedy)
         for reason in drift:
-            self._found(node.name, reason, Remedy.UNCORDON if reason == "cordoned" else Remedy.UP, drift=True)
+            self._found(node.name, reason, Remedy.UNCORDON if reason.startswith("cordoned") else Remedy.UP, drift=True)
         return {
             "name": node.name,
             "host": machine.host if machine else node.host,
@@ -191,19 +193,20 @@ class Survey:
             "healthy": not problem,
             "problem": problem or None,
             "drift": drift,
-            "changing": is_disrupted(found),
+            "changing": is_disrupted(found) or self._cordons.get(node.name) == DISRUPTED,
         }
 
     def _problem(self, node: Node, machine: Machine | None, found: Json | None) -> tuple[str, Remedy | str]:
         system, held = self._live.distribution, node.name in self._plan.rollout.hold
         restart = "take it out of rollout.hold, or mend it by hand" if held else Remedy.RESTART
+        renew = Remedy.RENEW if self._live.has_kubernetes else Remedy.UP  # elsewhere nothing has to be forgotten first
         if self._machines is not None and not (machine and machine.running):
-            return ("powered off", Remedy.START) if machine else ("its machine is gone", Remedy.RENEW)
+            return ("powered off", Remedy.START) if machine else ("its machine is gone", renew)
         # First, because a Node stays Ready for most of a minute after its death.
         if (presence := system.probe(node)) is not Presence.MEMBER:
-            return str(presence.value), restart if presence is Presence.UNREACHABLE else Remedy.RENEW
+            return str(presence.value), restart if presence is Presence.UNREACHABLE else renew
         if not self._live.has_kubernetes:
-            return "", Remedy.UP
+            return system.ailment(node), Remedy.UP
         ailment = system.ailment(node)
         # A setting that differs may be the cause, and the rollout takes an ailing node first.
         remedy = restart if ailment and not system.pending(node) else Remedy.UP
@@ -215,6 +218,8 @@ class Survey:
         pending = [self._live.distribution.pending(node), *([self._live.hypervisor.pending(node)] if machine else [])]
         reasons = [reason for each in pending for reason in each.live + each.disruptive]
         reasons += self._live.hypervisor.misplaced(node) if machine else []
+        if (why := self._cordons.get(node.name)) is not None:
+            reasons.append("being changed" if why == DISRUPTED else f"cordoned ({why})")
         if found and label_patch(node, found):
             reasons.append("labels or taints")
         return [*reasons, *(["cordoned"] if found and found["spec"].get("unschedulable") else [])]

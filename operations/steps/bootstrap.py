@@ -9,12 +9,17 @@ from kubewright.model.errors import KubewrightError
 from kubewright.model.plan import Node
 from kubewright.operations.distributions.base import Presence
 from kubewright.operations.reporting.progress import say, together, wait
-from kubewright.operations.steps.join import make_blank
+from kubewright.operations.steps import scheduler
+from kubewright.operations.steps.blank import make_blank
 from kubewright.operations.steps.live import Live
 from kubewright.operations.steps.snapshots import RESTORE_VARIABLE
 
 
 def bootstrap(live: Live) -> None:
+    if not live.has_kubernetes:
+        if not live.run.established:  # later nothing may join before the guards of remade machines have gone
+            scheduler.admit(live, live.plan.nodes)
+        return
     if live.run.waves:
         live.keep_records(live.hypervisor.inventory())
     if not live.run.established:

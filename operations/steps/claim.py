@@ -67,6 +67,6 @@ def claim_machine(job: str, node: Node, member: bool = False) -> None:
 
     So does `up --refresh --run-program`, which refreshes after the run is decided, so `prepare` has not taken it out.
     """
-    if member:
+    if member and _live(job).has_kubernetes:  # any other scheduler takes a blank machine in a member's place
         _require_departed(_live(job), node)
     claim(_live(job), node)

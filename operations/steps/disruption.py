@@ -39,6 +39,7 @@ def vacate(live: Live, nodes: Sequence[Node], deleting: bool, moving: Sequence[N
     together(lambda node: live.hypervisor.require_free(node, deleting), nodes)
     together(lambda node: require_movable(live, node), moving)
     if not live.has_kubernetes:
+        live.distribution.drain(nodes)
         return
     drain(live, nodes)
     if first.is_control_plane:
@@ -50,6 +51,14 @@ def vacate(live: Live, nodes: Sequence[Node], deleting: bool, moving: Sequence[N
         if live.distribution.probe(first) is not Presence.UNREACHABLE:
             live.distribution.step_aside(first)
         hand_over_leadership(live, first)
+
+
+def dismiss(live: Live, nodes: Sequence[Node]) -> None:
+    """`remove`, where there is no Kubernetes: one control plane, or workers. The scheduler still lists them."""
+    off = live.powered_off()
+    if working := [node for node in nodes if node.name not in off]:
+        vacate(live, working, deleting=True)
+        together(live.distribution.reset, live.answering(working))
 
 
 def remove(live: Live, working: Sequence[Node], dead: Sequence[Node]) -> None:

@@ -1,7 +1,10 @@
 """Runs before Pulumi deletes a machine outside `destroy`, and refuses while it is a member. It changes nothing."""
 
+from pkgutil import resolve_name
+
 from kubewright.model.errors import KubewrightError
 from kubewright.model.run import Watch
+from kubewright.model.specs import DISTRIBUTIONS
 from kubewright.operations.clients.etcd import Etcd, Member
 from kubewright.operations.clients.https import Unavailable
 from kubewright.operations.clients.kube import Kube
@@ -29,6 +32,8 @@ def _members(watch: Watch, addresses: list[str], on_talos: bool) -> list[Member]
 
 
 def _is_member(watch: Watch) -> bool:
+    if watch.login:
+        return bool(resolve_name(DISTRIBUTIONS[watch.login.distribution].distribution).is_member(watch))
     nodes = Kube(watch.kubernetes, watch.servers).nodes()
     if watch.node in nodes:
         return True

@@ -15,7 +15,8 @@ def healthy(live: Live) -> None:
         raise KubewrightError(f"{', '.join(down)} is powered off or gone. {WAYS_FORWARD}.")
     if not live.has_kubernetes:
         together(lambda node: _finish_machine(live, node), nodes)
-        say("cluster", f"{len(nodes)} machines are up")
+        up = "nodes are in service" if live.plan.distribution_spec.clustered else "machines are up"
+        say("cluster", f"{len(nodes)} {up}")
         return
     together(live.await_ready, nodes)
     together(live.await_serving, live.plan.control_planes)
@@ -50,3 +51,4 @@ def _finish_machine(live: Live, node: Node) -> None:
     live.reach(node)
     if node.name not in live.limits.hold:
         live.distribution.update(node)
+    live.await_services(node)

@@ -6,38 +6,13 @@ from kubewright.model.errors import KubewrightError, NodeError
 from kubewright.model.plan import Node
 from kubewright.operations.distributions.base import Presence
 from kubewright.operations.reporting.progress import NotYet, say, together, wait
+from kubewright.operations.steps import scheduler
+from kubewright.operations.steps.blank import make_blank
 from kubewright.operations.steps.labels import sync_labels
 from kubewright.operations.steps.live import Live, member_of
 from kubewright.operations.steps.membership import forget
 
 _REGISTRATION = 30  # seconds that a running kubelet gets before it is made to register again
-
-
-def make_blank(live: Live, node: Node, presence: Presence) -> None:
-    """Wipe what an earlier attempt left, and do the part of the set-up that needs no other node."""
-    if presence is not Presence.BLANK:
-        say(node.name, "wiping an unfinished or outdated set-up")
-        live.distribution.reset(node)
-
-        def blank() -> None:
-            if (now := live.distribution.probe(node)) is not Presence.BLANK:
-                raise NotYet(f"it is {now.value}")
-
-        wait(node.name, "the reset", blank, live.limits.timeout)
-    if live.may_lag(node):
-        _resize(live, node)
-    live.hypervisor.supply(node)
-    live.distribution.provision(node)
-
-
-def _resize(live: Live, node: Node) -> None:
-    """An unfinished run made the machine, perhaps for another Plan, and the rollout looks at members only."""
-    pending = live.hypervisor.pending(node)
-    if pending.live:
-        say(node.name, f"updating: {', '.join(pending.live)}")
-        live.hypervisor.update(node)
-    if pending.disruptive:
-        live.restart(node, pending.disruptive)
 
 
 def _healthy_control_plane(live: Live) -> Node:
@@ -94,6 +69,9 @@ def _join(live: Live, node: Node, via: Node) -> None:
 
 
 def join_nodes(live: Live, nodes: Sequence[Node]) -> None:
+    if not live.has_kubernetes:
+        scheduler.admit(live, nodes)
+        return
     nodes, registered, off = live.placed(nodes), live.kube.nodes(), live.powered_off()
     via = _healthy_control_plane(live)
 

@@ -148,12 +148,12 @@ class Live:
 
         self.await_on(node, "the control plane", serving)
 
-    def await_services(self, node: Node) -> None:
+    def await_services(self, node: Node, timeout: float | None = None) -> None:
         def well() -> None:
             if ailment := self.distribution.ailment(node):
                 raise NotYet(ailment)
 
-        self.await_on(node, "its services", well)
+        self.await_on(node, "its services", well, timeout)
 
     def await_ready(self, node: Node) -> None:
         def ready() -> None:
@@ -164,10 +164,11 @@ class Live:
 
     def answering(self, nodes: Sequence[Node]) -> list[Node]:
         """Those of the nodes that are members and can be worked on now."""
-        registered, off = self.kube.nodes(), self.powered_off()
-        nodes = [node for node in nodes if node.name in registered and node.name not in off]
+        off, registered = self.powered_off(), self.kube.nodes() if self.has_kubernetes else None
+        nodes = [node for node in nodes if node.name not in off and (registered is None or node.name in registered)]
         presences = together(self.distribution.probe, nodes)
         return [node for node, presence in zip(nodes, presences, strict=True) if presence is Presence.MEMBER]
 
     def settle(self) -> None:
-        self.distribution.settle(self.answering((*self.plan.nodes, *self.run.departing)))
+        if self.plan.distribution_spec.clustered:
+            self.distribution.settle(self.answering((*self.plan.nodes, *self.run.departing)))

@@ -8,6 +8,7 @@ from kubewright.model.plan import Node
 from kubewright.operations.clients.https import Refused
 from kubewright.operations.distributions.base import Presence
 from kubewright.operations.reporting.progress import NotYet, say, together, wait
+from kubewright.operations.steps import scheduler
 from kubewright.operations.steps.live import Live, member_of
 
 
@@ -100,6 +101,6 @@ def next_turn(live: Live, place: int, coming: Sequence[str]) -> str:
 
     Pulumi's order is fixed before any step runs, so only the next run can begin its waves with them.
     """
-    down = out_of_service(live, live.plan.nodes) if live.has_kubernetes else []
+    down = (out_of_service if live.has_kubernetes else scheduler.out_of_service)(live, live.plan.nodes)
     names = " ".join(dict.fromkeys([*down, *coming]))
     return names and TURN.format(live.run.serial, place, names)

@@ -13,8 +13,7 @@ def rejoin(live: Live, number: int) -> str:
     live.keep_records(live.hypervisor.inventory())
     wave = [node for node in live.plan.nodes if node.name in waves[number - 1]]
     try:
-        if live.has_kubernetes:
-            join_nodes(live, wave)
+        join_nodes(live, wave)
         together(lambda node: await_working(live, node), wave)
     except KubewrightError as error:
         raise KubewrightError(

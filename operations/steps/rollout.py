@@ -7,7 +7,7 @@ from kubewright.model.plan import Node
 from kubewright.operations.distributions.base import Presence
 from kubewright.operations.reporting.findings import Pending
 from kubewright.operations.reporting.progress import NotYet, counted, say, together, wait
-from kubewright.operations.steps import service
+from kubewright.operations.steps import scheduler, service
 from kubewright.operations.steps.disruption import batches, vacate
 from kubewright.operations.steps.drain import await_detached, is_disrupted, note, uncordon
 from kubewright.operations.steps.gate import require_healthy_others
@@ -47,9 +47,7 @@ def roll(live: Live, some: Sequence[Node]) -> None:
     quiet = [n for n in nodes if not (live.has_kubernetes and work[n.name].system.live) or work[n.name].cycles]
     together(lambda node: _update(live, node, work[node.name]), quiet)
     if not live.has_kubernetes:
-        for batch in counted(batches([node for node in nodes if work[node.name].disruptive], live.limits.batch)):
-            vacate(live, batch, deleting=False, moving=[node for node in batch if work[node.name].moves])
-            together(lambda node: _change(live, node, work[node.name]), batch)
+        _roll_without_kubernetes(live, some, [node for node in nodes if work[node.name].disruptive], work)
         return
 
     registered = live.kube.nodes()
@@ -72,6 +70,17 @@ def roll(live: Live, some: Sequence[Node]) -> None:
         _roll(live, batch, work, unwell)
 
 
+def _roll_without_kubernetes(live: Live, some: Sequence[Node], due: list[Node], work: dict[str, _Work]) -> None:
+    live.settle()
+    half_done = live.answering(scheduler.half_done(live, some))
+    # If a change broke one of these, that stops it from reaching the next node.
+    scheduler.return_to_service(live, [node for node in half_done if node.name not in {each.name for each in due}])
+    for batch in counted(batches(sorted(due, key=lambda node: node not in half_done), live.limits.batch)):
+        vacate(live, batch, deleting=False, moving=[node for node in batch if work[node.name].moves])
+        together(lambda node: _change(live, node, work[node.name]), batch)
+        scheduler.return_to_service(live, batch)
+
+
 def _members(live: Live, nodes: list[Node]) -> list[Node]:
     """Those that can be worked on. The join step looks after the rest, and `healthy` reports the dead.
 
@@ -80,8 +89,10 @@ def _members(live: Live, nodes: list[Node]) -> list[Node]:
     off = live.powered_off()
     if not live.has_kubernetes:
         together(live.hypervisor.start, [node for node in nodes if node.name in off])
-        together(live.reach, nodes)
-        return nodes
+        # Before the join step, since the workers that stay may need a new control plane at once.
+        scheduler.admit(live, [node for node in nodes if node.is_control_plane])
+        presences = together(live.reach, nodes)
+        return [node for node, found in zip(nodes, presences, strict=True) if found is Presence.MEMBER]
     registered, members = live.kube.nodes(), live.etcd_members()
     if len(registered) <= 1 < len(live.plan.nodes) and registered.keys() <= set(live.run.creating):
         return []  # the founder, made minutes ago

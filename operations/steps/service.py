@@ -24,6 +24,7 @@ def await_working(live: Live, node: Node) -> None:
     if not live.has_kubernetes:
         live.reach(node)
         live.distribution.update(node)
+        live.await_services(node)
         return
     live.await_services(node)
     live.await_ready(node)

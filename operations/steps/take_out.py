@@ -8,7 +8,8 @@ from kubewright.model.versions import order
 from kubewright.model.words import some
 from kubewright.operations.distributions.base import Presence
 from kubewright.operations.reporting.progress import say, together
-from kubewright.operations.steps.disruption import remove, vacate
+from kubewright.operations.steps import scheduler
+from kubewright.operations.steps.disruption import dismiss, remove, vacate
 from kubewright.operations.steps.drain import is_disrupted
 from kubewright.operations.steps.gate import require_working
 from kubewright.operations.steps.join import join_nodes
@@ -29,6 +30,10 @@ def take_out(live: Live, number: int) -> str:
         _make_room(live, wave, staying, [node for node in live.plan.nodes if node.name in later], names)
         require_consent(live, wave)  # an earlier drain may have brought a volume here
         remove(live, *working_and_dead(live, wave))
+    elif live.plan.distribution_spec.clustered:
+        if wave:
+            scheduler.require_working(live, wave, staying)
+            dismiss(live, wave)
     elif running := [node for node in wave if live.distribution.probe(node) is not Presence.UNREACHABLE]:
         off = live.powered_off()
         together(live.reach, [node for node in staying if node.name not in off])

@@ -6,9 +6,9 @@ from kubewright.model.errors import KubewrightError
 from kubewright.model.plan import Node
 from kubewright.model.words import some
 from kubewright.operations.reporting.progress import say, together, wait
+from kubewright.operations.steps import scheduler
 from kubewright.operations.steps.disruption import batches, vacate
 from kubewright.operations.steps.drain import is_disrupted
-from kubewright.operations.steps.gate import require_users_gate
 from kubewright.operations.steps.healthy import await_addons
 from kubewright.operations.steps.live import Live
 from kubewright.operations.steps.service import await_well, return_to_service
@@ -63,6 +63,9 @@ def start(live: Live) -> None:
         # etcd still says of every Node that it is Ready, as it was when the cluster stopped.
         together(lambda node: await_well(live, node), nodes)
         await_addons(live)
+    else:
+        live.settle()
+        together(live.await_services, nodes)
 
 
 def restart(live: Live, nodes: Sequence[Node]) -> None:
@@ -82,26 +85,30 @@ def restart_batch(live: Live, batch: Sequence[Node], reason: str = "as asked") -
         if live.has_kubernetes:
             return_to_service(live, node)
 
-    if live.has_kubernetes:
-        vacate(live, batch, deleting=False)
-    else:
-        require_users_gate(live, batch)
-        together(lambda node: live.hypervisor.require_free(node, deleting=False), batch)
+    vacate(live, batch, deleting=False)
     together(cycle, batch)
+    if not live.has_kubernetes:
+        scheduler.return_to_service(live, batch)
 
 
 def _resume(live: Live) -> list[Node]:
     """Returns those that were off, and so have now had their restart."""
-    if not live.has_kubernetes:
+    if not live.plan.distribution_spec.clustered:
         return []
     off = live.powered_off()
     if len(planes := live.plan.control_planes) == 1:
         power_on(live, planes)  # without it nobody can say whether it was being restarted
-    registered = wait("cluster", "the Kubernetes API", live.kube.nodes, live.limits.timeout)
-    half_done = [node for node in live.plan.nodes if is_disrupted(registered.get(node.name))]
+    if live.has_kubernetes:
+        registered = wait("cluster", "the Kubernetes API", live.kube.nodes, live.limits.timeout)
+        half_done = [node for node in live.plan.nodes if is_disrupted(registered.get(node.name))]
+    else:
+        half_done = scheduler.half_done(live, live.plan.nodes)
     power_on(live, half_done)
     for node in half_done:
         say(node.name, "an earlier command stopped in the middle of changing it")
         live.reach(node)
-        return_to_service(live, node)
+        if live.has_kubernetes:
+            return_to_service(live, node)
+        else:
+            scheduler.return_to_service(live, [node])
     return [node for node in half_done if node.name in off]

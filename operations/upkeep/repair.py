@@ -87,6 +87,10 @@ def mend(live: Live, announced: Sequence[Trouble], troubles: Sequence[Trouble]) 
         for name in subjects(troubles, Remedy.REAPPLY):
             say(name, "putting its objects back")
             reapply(live.kube, name, live.plan.addons.releases()[name].namespace)
+    else:
+        for node in _nodes(live, troubles, Remedy.UNCORDON):
+            live.distribution.resume(node, whoever=True)
+            say(node.name, "uncordoned")
     for node in _nodes(live, troubles, Remedy.RESTART):
         if node.name in subjects(announced, Remedy.RESTART):
             restart_batch(live, [node], "it does not work")

@@ -5,6 +5,7 @@ from omegaconf import OmegaConf
 
 from kubewright.model.errors import ConfigError
 from kubewright.model.load import parse
+from kubewright.model.rules import mistakes
 from kubewright.model.stack_file import read_stack_file, respellings
 from kubewright.stacks.sweep import throwaway
 from kubewright.stacks.sweep_config import stack_config, stack_file
@@ -20,6 +21,26 @@ def test_hydras_config_is_resolved_and_gets_addresses():
     plan = parse(stack_config(config.stack, SPARE), "sweep")
     assert [node.address for node in plan.nodes] == ["10.214.3.11", "10.214.3.12", "10.214.3.13"]
     assert plan.endpoint == "https://10.214.3.10:6443"
+
+
+def test_one_config_serves_both_schedulers(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    config = OmegaConf.to_container(OmegaConf.load(STACKS / "Pulumi.researcher.yaml"))
+    config["config"]["kubewright:cluster"]["slurm"] = {"shared": "/shared"}
+    kubernetes, slurm = (parse(stack_config(config, SPARE, each), "sweep") for each in ("kubernetes", "slurm"))
+    assert (kubernetes.distribution, bool(kubernetes.addons.volcano), kubernetes.slurm) == ("kubeadm", True, None)
+    assert (slurm.distribution, slurm.addons.releases(), slurm.slurm.shared) == ("slurm", {}, "/shared")
+    assert mistakes(slurm) == []
+    machines = [[(n.address, n.cpu, n.bandwidth) for n in plan.nodes] for plan in (kubernetes, slurm)]
+    assert machines[0] == machines[1]
+
+
+@pytest.mark.parametrize(
+    ("scheduler", "message"), [("pbs", "use kubernetes or slurm"), ("kubernetes", "needs talos or kubeadm")]
+)
+def test_a_scheduler_that_the_config_cannot_have_is_refused(scheduler, message):
+    with pytest.raises(ConfigError, match=message):
+        stack_config({"cluster": {"distribution": "slurm"}}, SPARE, scheduler)
 
 
 def test_a_whole_stack_file_keeps_its_addresses_and_its_paths_meaning(tmp_path, monkeypatch):

@@ -26,6 +26,8 @@ from kubewright.operations.steps.labels import label_patch
 from tests.keys import declared
 
 NODE = "lab-work-1"  # every level of the cascade applies to it
+# A controller with no roster yet, and a job that never ends.
+_SLURM = {"show node": f"NodeName={NODE}\n   State=ALLOCATED\n", "squeue": "1|ann|stuck\n"}
 
 
 def anything(old, new):
@@ -112,12 +114,15 @@ class Sshd:
         self.version, self.applied, self.scripts = version, {}, []
 
     def run(self, node, stage, script, *_, **__):
+        if stage == "asking Slurm":
+            return Result(0, next((it for word, it in _SLURM.items() if word in script), ""), "")
         if stage != "inspection":
             self.scripts.append(script)
-            self.applied |= {name: it for it, name in re.findall(r"echo (\w+) >\S+/applied/([\w.-]+)", script)}
+            found = re.findall(r"echo (\w+) >\S+/applied/([\w.-]+)", script)
+            self.applied |= {(node.name, name): it for it, name in found}
             return Result(0, "", "")
         known = {
-            "applied": "\n".join(self.applied.values()),
+            "applied": "\n".join(it for (owner, _), it in self.applied.items() if owner == node.name),
             "versions": f"Kubernetes v{self.version}",
             "binaries": "\n".join(f"{name} /bin/{name} v{node.kubernetes_version}" for name in host.BINARIES),
             "containerd": f"config_path = {layout.MIRRORS}",
@@ -138,6 +143,8 @@ class Sshd:
             distribution.update(node)
         if pending.disruptive:
             distribution.upgrade(node)
+        if job.plan.slurm:
+            distribution.settle([job.plan.control_planes[0], node])
         return self.scripts
 
 

@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 from kubewright.model.errors import KubewrightError
 from kubewright.model.refusals import refusals
+from kubewright.operations.distributions import distribution_for
 from kubewright.operations.distributions.base import Presence
 from kubewright.operations.machines import hypervisor_for
 from kubewright.operations.machines.proxmox.api import Api
@@ -62,6 +63,10 @@ def restarts_that_never_end(job):
 
 
 def restarts_with_a_stuck_pod(job):
+    if job.plan.slurm:
+        slurm = distribution_for(job)
+        slurm.ssh = Sshd(None)
+        return _restarts(job, lambda world, live: setattr(live.distribution, "drain", slurm.drain))
     pod = {"metadata": {"namespace": "a", "name": "a", "deletionTimestamp": "now"}}
     return _restarts(job, lambda world, live: _listing(live, "pods?fieldSelector=spec.nodeName", [pod]))
 

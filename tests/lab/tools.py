@@ -4,6 +4,7 @@ import sys
 from functools import partial
 
 from kubewright.tools import node_image
+from kubewright.tools.node_image import slurm
 from kubewright.tools.setup import cache, conda, debian, docker, layout, plugins, programs, versions
 from kubewright.tools.setup.command_line import run_together
 from kubewright.tools.setup.environment import NO_DOWNLOADS, selecting
@@ -55,6 +56,7 @@ def install():
             "kubectl": programs.kubectl,
             **{f"{name} plugin for tests": partial(install_plugin, name) for name in plugins.NAMES},
             **{f"node image {version}": partial(node_image.prepare, version) for version in KUBERNETES},
+            "Slurm's node image": slurm.prepare,
             "VM image": vm_image.disk,
             "talosctl": programs.talosctl,
             "helm": partial(_from_conda, "helm", "kubernetes-helm"),

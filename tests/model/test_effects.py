@@ -83,7 +83,7 @@ def test_any_node_has_the_birth_that_the_first_release_gave_it(start, more):
 
 UNDECLARED = {
     Plan: "format kubernetes_version talos_factory kubernetes_downloads network rollout addons origins site "
-    "first_endpoint lost_hosts host_choices " + " ".join(BACKENDS),
+    "first_endpoint lost_hosts host_choices slurm " + " ".join(BACKENDS),
     Node: "name pool birth born_with provider_id home given_vm_id vm cloud_init",
     NodeTalos: "patches schematic schematic_id installer written",
     Network: "load_balancers reserved pools pool_objects bgp",

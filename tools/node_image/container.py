@@ -3,13 +3,15 @@
 import re
 import subprocess
 import tarfile
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from pkgutil import resolve_name
 
 from kubewright.tools.node_image import archives
 from kubewright.tools.node_image.archives import Entry
 from kubewright.tools.node_image.filesystem import rootfs
-from kubewright.tools.node_image.kubernetes import CONDA_PACKAGES, binary, bundle
+from kubewright.tools.node_image.kubernetes import CONDA_PACKAGES, VERSIONS, binary, bundle
 from kubewright.tools.setup import cache, console
 from kubewright.tools.setup.errors import SetupError
 
@@ -32,8 +34,17 @@ def prepare(version: str) -> None:
 def ensure(version: str) -> str:
     """The tag of this version's image, which is loaded into the Docker daemon if it is not there."""
     kubernetes = bundle(version)
-    layers = {archives.sealed_digest(path): path for path in (rootfs(), kubernetes)}
-    tag = f"{REPOSITORY}:{version}-{archives.fingerprint(*layers, repr(SETTINGS))}"
+    return load(version, [rootfs(), kubernetes])
+
+
+def for_node(version: str | None, own_image: str | None) -> str:
+    """`own_image` is from the distribution's entry. Bare machines get the newest Kubernetes node's."""
+    return str(resolve_name(own_image)()) if own_image else ensure(version or VERSIONS[-1])
+
+
+def load(name: str, sealed: Sequence[Path]) -> str:
+    layers = {archives.sealed_digest(path): path for path in sealed}
+    tag = f"{REPOSITORY}:{name}-{archives.fingerprint(*layers, repr(SETTINGS))}"
     if not _is_loaded(tag):
         with cache.locked("node-image-load"):
             if not _is_loaded(tag):

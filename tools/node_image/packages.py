@@ -3,6 +3,7 @@
 import platform
 import subprocess
 import tarfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from kubewright.tools.node_image import archives
@@ -52,17 +53,17 @@ def installed() -> Path:
 
 
 def _build(folder: Path) -> None:
+    bootstrap(folder / "packages.tar", PACKAGES)
+    _take_parts(folder)
+
+
+def bootstrap(target: Path, names: Sequence[str], *options: str) -> None:
     if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
         raise SetupError(f"The node image is built on x86-64 Linux only; this is {platform.platform()}.")
     debian.install(["mmdebstrap", "debian-archive-keyring"])
     console.say("Building the node's Debian 13 file system (about 2 minutes, once)")
-    _bootstrap(folder / "packages.tar")
-    _take_parts(folder)
-
-
-def _bootstrap(target: Path) -> None:
     command = [
-        *("mmdebstrap", "--variant=minbase", "--format=tar", f"--include={','.join(PACKAGES)}"),
+        *("mmdebstrap", "--variant=minbase", "--format=tar", f"--include={','.join(names)}", *options),
         "--aptopt=Acquire::Retries 3",
         *(f"--dpkgopt={option}" for option in DPKG_OPTIONS),
         *(SUITE, "-", f"deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] {mirror()} {SUITE} main"),

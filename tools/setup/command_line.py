@@ -41,9 +41,9 @@ def parser() -> argparse.ArgumentParser:
     return result
 
 
-def _containers(version: str) -> None:
+def _containers(version: str, own_image: str | None) -> None:
     docker.ensure()
-    node_image.ensure(version)
+    node_image.for_node(version, own_image)
 
 
 def _stack_jobs(wanted: needs.Needs) -> dict[str, Job]:
@@ -56,7 +56,7 @@ def _stack_jobs(wanted: needs.Needs) -> dict[str, Job]:
                 f"a Docker stack needs Linux on x86-64, and this is {platform.system()} on {platform.machine()}. "
                 "From here, use a Proxmox stack."
             )
-        jobs["node image"] = partial(_containers, wanted.node_image)
+        jobs["node image"] = partial(_containers, wanted.node_image, wanted.own_image)
     return jobs
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from kubewright.model.addons.values import lookup
 from kubewright.model.errors import ConfigError
 from kubewright.model.load import SealedConfigError, parse
-from kubewright.model.specs import BACKENDS, BackendSpec
+from kubewright.model.specs import BACKENDS, DISTRIBUTIONS, BackendSpec
 from kubewright.tools import node_image, project_files
 from kubewright.tools.setup import versions
 from kubewright.tools.setup.errors import SetupError
@@ -23,6 +23,8 @@ class Needs:
     node_image: str | None = None
     """The Kubernetes version of the Docker image, if the machines are containers."""
     talosctl: str = versions.TALOSCTL
+    own_image: str | None = None
+    """What loads the Docker image instead, for a distribution that has its own."""
 
 
 def _needs(backend: BackendSpec, *, charts: bool, talos: bool, version: str | None) -> Needs:
@@ -52,6 +54,11 @@ def _talos_version(config: dict[str, Any]) -> str:
     return found[1] if found else versions.TALOSCTL
 
 
+def _own_image(config: dict[str, Any]) -> str | None:
+    spec = DISTRIBUTIONS.get(str(lookup(config, "kubewright:cluster.distribution")).strip().lower())
+    return spec.node_image if spec else None
+
+
 def stack_file(project: Path, name: str) -> Path:
     return project / project_files.project_of(project).stack_folder / f"Pulumi.{name}.yaml"
 
@@ -69,6 +76,6 @@ def of_stack(project: Path, name: str) -> Needs:
         raise SetupError(f"there is no {path.name}; write it{choice}")
     try:
         config = project_files.read_config(path)
-        return replace(_of_config(config, name), talosctl=_talos_version(config))
+        return replace(_of_config(config, name), talosctl=_talos_version(config), own_image=_own_image(config))
     except ConfigError as error:
         raise SetupError(f"{path.name} is not valid:\n{error}") from None

@@ -86,7 +86,7 @@ class Docker(Hypervisor):
         return False  # asking is as slow as `fetch_image` is when there is nothing to do
 
     def fetch_image(self, node: Node) -> None:
-        image_for(node.kubernetes_version)
+        image_for(node.kubernetes_version, self.plan.distribution_spec.node_image)
 
     def remove(self, machine: Machine) -> None:
         engine.remove_containers(machine.handle)
@@ -148,7 +148,7 @@ def _taken(containers: Sequence[dict[str, Any]]) -> list[Finding]:
     ]
 
 
-def image_for(kubernetes_version: str | None) -> str:
-    from kubewright.tools.node_image import VERSIONS, ensure
+def image_for(kubernetes_version: str | None, own_image: str | None = None) -> str:
+    from kubewright.tools.node_image import for_node
 
-    return ensure(kubernetes_version or VERSIONS[-1])
+    return for_node(kubernetes_version, own_image)

@@ -1,5 +1,7 @@
 workers: 1
-command: [get, nodes] # the experiment: arguments of kubectl
+scheduler: kubernetes # or slurm
+job: 'echo "task $TASK of $TASKS: $(seq 100 | sha256sum | cut -c 1-8)"' # the experiment: a script, on every worker
+command: [get, nodes] # what else to record of Kubernetes: arguments of kubectl
 
 # A stack file's sections. With no subnet, each cluster gets a free one, and its pools get addresses in it.
 stack:

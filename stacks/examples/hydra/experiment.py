@@ -1,4 +1,4 @@
-"""One throwaway cluster for each size: python experiment.py --multirun workers=1,2"""
+"""One throwaway cluster for each case: python experiment.py --multirun scheduler=kubernetes,slurm workers=1,2"""
 
 from pathlib import Path
 
@@ -11,9 +11,11 @@ from kubewright.stacks.sweep import throwaway
 
 @hydra.main(config_path=".", config_name="config", version_base=None)
 def experiment(config: DictConfig) -> None:
-    with throwaway(config.stack) as cluster:
-        result = cluster.kubectl(*config.command)
-    Path(HydraConfig.get().runtime.output_dir, "result.txt").write_text(result)
+    results = Path(HydraConfig.get().runtime.output_dir)
+    with throwaway(config.stack, config.scheduler) as cluster:
+        if cluster.kubeconfig:
+            (results / "result.txt").write_text(cluster.kubectl(*config.command))
+        (results / "job.txt").write_text("".join(cluster.run(config.job, tasks=max(1, config.workers))))
 
 
 if __name__ == "__main__":
