@@ -15,6 +15,7 @@ from kubewright.model.plan import Node, Plan
 from kubewright.model.stack_file import beside
 
 PLACEHOLDER = "PLACEHOLDER0"  # valid base64, as Talos wants of a key
+_STAND_INS = {"kubeadm.patches": {"kind": KUBELET}, "patches": {"machine": {}}, "cloudInit": {}}
 _NONE = Authority(certificate=PLACEHOLDER, key=PLACEHOLDER)
 _NOBODY = Identity(kubernetes=_NONE, etcd=_NONE, front_proxy=_NONE, service_account_key=PLACEHOLDER, seed=PLACEHOLDER)
 
@@ -34,13 +35,12 @@ def public_plan(config: Mapping[str, Any], stack: str, previous: Plan | None = N
 
 
 def _opened(value: Any, key: str, above: str = "") -> Any:
-    """The planner reads the keys of these two, so one that is encrypted as a whole needs a stand-in."""
+    """The planner reads the keys of patches and cloud-config, so one that is encrypted as a whole needs a stand-in."""
     if isinstance(value, dict):
         return {name: _opened(each, name, key) for name, each in value.items()}
     if isinstance(value, list | tuple):
         return [_opened(each, key, above) for each in value]
-    patch: dict[str, Any] = {"kind": KUBELET} if above == "kubeadm" else {"machine": {}}
-    return {"patches": patch, "cloudInit": {}}.get(key, value) if isinstance(value, Sealed) else value
+    return _STAND_INS.get(f"{above}.{key}", _STAND_INS.get(key, value)) if isinstance(value, Sealed) else value
 
 
 def cloud_config(plan: Plan, node: Node) -> dict[str, Any]:

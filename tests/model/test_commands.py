@@ -106,7 +106,13 @@ def test_two_copies_of_a_file_are_one_stack(write, old, new):
     unnamed = {"cluster.name": GONE}
     edited = write(new, unnamed | {"pools.work.count": 1, "addons.volcano": {}})
     assert json.loads(invoke(plan_command, edited, "--from", write(old, unnamed), "--json").stdout)["changes"] == [
-        {"node": "lab-work-2", "action": "remove", "reason": "no longer in the pool work", "dataLoss": False},
+        {
+            "node": "lab-work-2",
+            "wave": 1,
+            "action": "remove",
+            "reason": "no longer in the pool work",
+            "dataLoss": False,
+        },
         {"addon": "volcano", "action": "add", "reason": "version 1.15.0", "dataLoss": False},
     ]
 
