@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import cast
 
-from kubewright.model import birth, placement_rules, waves
+from kubewright.model import birth, placement_rules, slurm_rules, waves
 from kubewright.model.addon_changes import addon_changes
 from kubewright.model.change import STRONGEST_FIRST, Change, strongest
 from kubewright.model.effects import Difference, differences, reaching
@@ -51,14 +51,14 @@ def _of_nodes(old: Plan | None, new: Plan) -> Iterator[Change]:
             reason += f"; renamed from {former[node.name]}, {_RENAMED}" if node.name in former else ""
             yield Change(node=node.name, action="add", reason=reason)
         elif (was := before[node.name]).birth != node.birth:
-            yield _deletion(was, "rebuild", birth.explain(was, old, node, new))
+            yield _deletion(was, "rebuild", birth.explain(was, old, node, new), slurm_rules.losses(old, new, was))
         elif node.name not in new.rollout.hold and (found := _in_place(old, was, new, node)):
             action, reason = strongest(found)
             yield Change(node=node.name, action=action, reason=reason, data_loss=bool(was.disks_lost_to(node)))
     for node in gone:
         reason = f"no longer in the pool {node.pool}"
         reason += f"; renamed to {renamed[node.name]}, {_RENAMED}" if node.name in renamed else ""
-        yield _deletion(node, "remove", reason)
+        yield _deletion(node, "remove", reason, slurm_rules.losses(old, new, node) if old else "")
 
 
 def _renamed(gone: list[Node], added: list[Node], plan: Plan) -> dict[str, str]:
@@ -77,10 +77,11 @@ def _renamed(gone: list[Node], added: list[Node], plan: Plan) -> dict[str, str]:
     return found
 
 
-def _deletion(node: Node, action: Action, reason: str) -> Change:
+def _deletion(node: Node, action: Action, reason: str, lost: str) -> Change:
+    reason += f"; loses {lost}" if lost else ""
     if node.disks:
         reason += "; deletes its data disks: " + ", ".join(f"{disk.name} ({disk.size_gib}Gi)" for disk in node.disks)
-    return Change(node=node.name, action=action, reason=reason, data_loss=bool(node.disks))
+    return Change(node=node.name, action=action, reason=reason, data_loss=bool(node.disks or lost))
 
 
 def _in_place(old: Plan, was: Node, new: Plan, node: Node) -> list[tuple[Action, str]]:

@@ -95,7 +95,7 @@ def _shrunk(new: Plan, kept: _Pairs) -> Iterator[str]:
 def _under_the_member(new: Plan, kept: _Pairs) -> Iterator[str]:
     """A mount that comes or goes there would hide or take away what makes the machine a member."""
     found = defaultdict(list)
-    for was, node in kept if new.has_kubernetes else ():
+    for was, node in kept if new.distribution_spec.clustered else ():
         before, after = ({(disk.name, disk.mount) for disk in each.disks if disk.mount} for each in (was, node))
         for name, mount in sorted(before ^ after):
             if any(f"{mount}/".startswith(f"{own}/") or own.startswith(f"{mount}/") for own in _OWN_FOLDERS):

@@ -131,6 +131,8 @@ def test_labels_and_the_drains_limit_count():
 def test_rebuilding_the_first_controller_needs_consent_to_what_it_loses(before, lost):
     rebuild = {"pools.control.generation": 2}
     assert [lost in each for each in refused(before, rebuild)] == ([True] if lost else [])
+    old = plan(before)
+    assert [each.data_loss for each in changes(old, plan(before | rebuild, old))] == [bool(lost)]
     if lost:
         assert refused(before, rebuild | {"rollout.allowDataLoss": ["lab-control-1"]}) == []
 

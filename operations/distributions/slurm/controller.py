@@ -11,6 +11,7 @@ from kubewright.model.plan import Node, Plan
 from kubewright.model.slurm_conf import STATE_FOLDER, Roster
 from kubewright.model.words import some
 from kubewright.operations.clients.ssh import Ssh, WrongHostKey
+from kubewright.operations.distributions.base import DISRUPTED
 from kubewright.operations.distributions.linux_scripts import lines
 from kubewright.operations.distributions.slurm import folders
 from kubewright.operations.distributions.slurm.settings import MEMBER
@@ -31,6 +32,11 @@ class State(NamedTuple):
     def is_out(self) -> bool:
         """Until someone resumes it. A node that is down for its silence comes back by itself."""
         return "DRAIN" in self.flags or ("DOWN" in self.flags and "NOT_RESPONDING" not in self.flags)
+
+    @property
+    def cause(self) -> str:
+        """While a node's GPUs change, Slurm writes its own reason over ours, and keeps it once they are all there."""
+        return DISRUPTED if self.reason.startswith("gres/gpu") and "INVALID_REG" not in self.flags else self.reason
 
 
 class Job(NamedTuple):
@@ -106,8 +112,8 @@ class Controller:
                     "`scontrol update job=ID partition=OTHER`",
                 )
 
-    def states(self) -> dict[str, State]:
-        return read_states(self._run("scontrol --all show node"))
+    def states(self, name: str = "") -> dict[str, State]:
+        return read_states(self._run(f"scontrol --all show node {name}"))
 
     def jobs(self, *filters: str) -> list[Job]:
         """Those that wait or hold nodes."""

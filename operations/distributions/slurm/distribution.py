@@ -156,12 +156,7 @@ class Slurm(Linux):
         return f"the controller has it as {'+'.join(sorted(state.flags))}" if state.flags & _UNFIT else ""
 
     def cordons(self) -> dict[str, str]:
-        # While a node's GPUs change, Slurm writes its own reason over ours, and keeps it once they are all there.
-        return {
-            name: DISRUPTED if it.reason.startswith("gres/gpu") and "INVALID_REG" not in it.flags else it.reason
-            for name, it in self.controller.states().items()
-            if it.is_out
-        }
+        return {name: state.cause for name, state in self.controller.states().items() if state.is_out}
 
     def drain(self, nodes: Sequence[Node]) -> None:
         for node in (node for node in nodes if node.is_control_plane):
@@ -192,7 +187,7 @@ class Slurm(Linux):
         try:
             wait(subject, "the drain", idle, self.plan.rollout.drain_timeout, interval=1)
         except KubewrightError as error:
-            with suppress(NoController):  # then the next run does it
+            with suppress(KubewrightError):  # then the next run does it
                 together(self.resume, workers)
             raise KubewrightError(
                 f"{error}. It takes jobs again; let those end or cancel them, or raise rollout.drainTimeout"
@@ -210,8 +205,8 @@ class Slurm(Linux):
         wait(node.name, "the other controller", serving, self._patience, interval=1)
 
     def resume(self, node: Node, whoever: bool = False) -> None:
-        reason = None if node.is_control_plane else self.cordons().get(node.name)
-        if reason == DISRUPTED or (whoever and reason is not None):
+        state = None if node.is_control_plane else self.controller.states(node.name).get(node.name)
+        if state and state.is_out and (whoever or state.cause == DISRUPTED):
             self.controller.resume(node.name)
 
     def reset(self, node: Node) -> None:
