@@ -13,6 +13,7 @@ from kubewright.model import (
     placement_rules,
     rules,
     unused_rules,
+    variables,
     version_rules,
 )
 from kubewright.model.addons.cilium_rules import unannounced
@@ -144,7 +145,7 @@ def warnings(plan: Plan) -> list[str]:
         found += (f"{key}.sha256: {problem}" for key in sorted(unverified))
     found += [*rules.mistakes(plan), *corrections.pending(plan), *charts.unsupported(plan)]
     found += [*machine_rules.tight(plan), *unannounced(plan), *unused_rules.leftovers(plan)]
-    found += version_rules.unknown(plan)
+    found += [*version_rules.unknown(plan), *variables.warnings(plan)]
     if plan.rollout.hold:
         found.append(f"rollout.hold: no change reaches {some(plan.rollout.hold)}; release them when you are done")
     if standing := [node.name for node in plan.nodes if node.name in plan.rollout.allow_data_loss]:

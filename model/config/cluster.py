@@ -5,6 +5,7 @@ from typing import Annotated
 from pydantic import Field
 
 from kubewright.model.config import addresses as net
+from kubewright.model.config.documents import SshKey
 from kubewright.model.config.pools import MAX_NODES, NodeName
 from kubewright.model.config.section import Section
 from kubewright.model.config.settings import Settings
@@ -16,7 +17,6 @@ from kubewright.model.config.values import (
     Flag,
     Many,
     Name,
-    SshKey,
     Text,
     Version,
     choice,

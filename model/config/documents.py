@@ -1,5 +1,6 @@
 """Readers for YAML documents and texts, given in place or as `@file`."""
 
+import base64
 import re
 from typing import Annotated, Any
 
@@ -52,6 +53,14 @@ def content(value: Any) -> str:
     return files.text(path) if (path := files.named(value)) else value
 
 
+def _ssh_key(value: Any) -> str:
+    value = content(value).strip() if isinstance(value, str) else value
+    found = re.fullmatch(r"((?:ssh|ecdsa|sk)-[\w@.-]+) +([A-Za-z0-9+/]+={0,2})( [^\x00-\x1f]*)?", str(value))
+    if not found or len(found[2]) % 4 or found[1].encode() not in base64.b64decode(found[2]):
+        raise PrivateError('is not an SSH public key; give the one line of a .pub file, or that file as "@path"')
+    return str(value)
+
+
 def _cloud_config(value: Any) -> dict[str, Any]:
     value = content(value) if isinstance(value, str) else value
     try:
@@ -67,3 +76,4 @@ def _cloud_config(value: Any) -> dict[str, Any]:
 
 Content = Annotated[str, Kind("text or @file", content, may_be_sealed=True, verbatim=True)]
 CloudConfig = Annotated[dict[str, Any], Kind("mapping", _cloud_config, type=["object", "string"])]
+SshKey = Annotated[str, Kind("public key or @file", _ssh_key, may_be_sealed=True)]

@@ -5,8 +5,9 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from kubewright.model.config.documents import SshKey
 from kubewright.model.config.section import Section
-from kubewright.model.config.values import SCALAR_TYPES, Kind, Many, Name, SshKey, matching, scalar, text, whole
+from kubewright.model.config.values import SCALAR_TYPES, Kind, Many, Name, matching, scalar, text, whole
 
 _PATH = r"(/(?!\.\.?(/|$))[\w.+-]+)+"
 _SYSTEM = ("bin", "boot", "dev", "etc", "lib", "lib64", "proc", "root", "run", "sbin", "sys", "tmp", "usr", "var")

@@ -3,7 +3,6 @@
 A reader's ValueError finishes the sentence "key: value ...": what is wrong, a semicolon, the fix.
 """
 
-import base64
 import re
 from collections.abc import Callable, Iterable, Mapping
 from difflib import get_close_matches
@@ -220,13 +219,6 @@ def _chart_version(value: Any) -> str:
     return value
 
 
-def _ssh_key(value: Any) -> str:
-    found = re.fullmatch(r"((?:ssh|ecdsa|sk)-[\w@.-]+) +([A-Za-z0-9+/]+={0,2})( [^\x00-\x1f]*)?", str(value))
-    if not found or len(found[2]) % 4 or found[1].encode() not in base64.b64decode(found[2]):
-        raise PrivateError("is not an SSH public key; paste the one line of a .pub file, such as id_ed25519.pub")
-    return str(value)
-
-
 def scalar(value: Any) -> str:
     """Text that YAML may have taken for something else, such as `true` as a label's value."""
     if isinstance(value, float):
@@ -258,7 +250,6 @@ SCALAR_TYPES = ["string", "boolean", "integer"]
 
 Text = Annotated[str, Kind("text", text, may_be_sealed=True)]
 Scalar = Annotated[str, Kind("text", scalar, may_be_sealed=True, type=SCALAR_TYPES)]
-SshKey = Annotated[str, Kind("public key", _ssh_key, may_be_sealed=True)]
 Name = Annotated[str, short_name(63, "is not a valid name")]
 Flag = Annotated[bool, Kind("true, false", flag, type="boolean")]
 Memory = Annotated[int, Kind("size", _memory, pattern=_SIZE)]

@@ -105,6 +105,8 @@ def _say_what_next(folder: Path, stack: str, example: str, text: str) -> None:
         first, commands = f"Edit Pulumi.{stack}.yaml{named}, then run", [*commands, "kubewright doctor", "pulumi up"]
     if "distribution: none" in text:
         commands.append("kubewright inventory")
+    elif "distribution: slurm" in text:
+        commands.append("kubewright ssh head-1 sinfo")
     else:
         commands += [f"kubewright setup --stack {stack} --credentials", "kubectl get nodes"]
     _say(first, commands)

@@ -24,10 +24,12 @@ def run(folder, *command, **env):
 
 def test_every_example_can_be_added_to_one_project_and_nothing_is_overwritten(tmp_path):
     (tmp_path / "requirements.txt").write_text("mine\n")
-    assert len(EXAMPLES) == 11
+    assert len(EXAMPLES) == 12
     for example in EXAMPLES:
-        assert f"setup --stack {example}\n" in run(tmp_path, "kubewright", "init", ".", "--example", example).stdout
-    assert run(tmp_path, "kubewright", "validate", *tmp_path.glob("Pulumi.*.yaml")).stdout.count(": valid") == 11
+        said = run(tmp_path, "kubewright", "init", ".", "--example", example).stdout
+        assert f"setup --stack {example}\n" in said
+        assert ("kubectl" in said) != example.endswith(("-none", "-slurm"))
+    assert run(tmp_path, "kubewright", "validate", *tmp_path.glob("Pulumi.*.yaml")).stdout.count(": valid") == 12
     assert (tmp_path / "requirements.txt").read_text() == "mine\n"
     again = run(tmp_path, "kubewright", "init", ".")
     assert (again.returncode, again.stderr) == (

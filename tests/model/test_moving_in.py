@@ -2,8 +2,9 @@
 
 import pytest
 
-from kubewright.model import rules, variables
-from tests.model.samples import KUBEADM, LIBVIRT, plan, problems
+from kubewright.model import files, load, rules
+from kubewright.tools.project_files import OnDisk
+from tests.model.samples import KUBEADM, LIBVIRT, SSH_KEY, plan, problems
 
 
 @pytest.mark.parametrize(
@@ -35,6 +36,15 @@ def test_a_quoted_number_for_talos_kubelet_is_refused(pods, refused):
     assert ["extraConfig.maxPods is text" in each for each in found] == [True] * refused
 
 
+def test_an_ssh_key_comes_from_a_file_and_a_private_one_is_not_shown(tmp_path):
+    (tmp_path / "id.pub").write_bytes(f"{SSH_KEY}\r\n".encode())
+    (tmp_path / "id").write_text("-----BEGIN OPENSSH PRIVATE KEY-----\nhidden\n")
+    with files.reading(OnDisk(tmp_path)):
+        assert plan(KUBEADM | {"cluster.sshKeys": "@id.pub"}).ssh_keys == (SSH_KEY,)
+        (message,) = problems(KUBEADM | {"cluster.sshKeys": "@id"})
+    assert "is not an SSH public key" in message and "hidden" not in message
+
+
 def manifest(contents):
     return {"cluster.talos.patches": [{"cluster": {"inlineManifests": [{"name": "a", "contents": contents}]}}]}
 
@@ -54,10 +64,10 @@ def manifest(contents):
     ],
 )
 def test_an_unfilled_variable_is_named_once(edits, place):
-    (warning,) = variables.warnings(plan(edits))
+    (warning,) = load.warnings(plan(edits))
     assert warning.startswith(f"{place} holds a ${{VARIABLE}}, which is not filled in")
 
 
 def test_the_variables_of_scripts_and_of_own_charts_pass():
     chart = {"chart": "oci://example.org/grafana", "version": "1.0.0", "values": {"password": "${PASSWORD}"}}
-    assert variables.warnings(plan(manifest('run: |\n  echo "${HOME}"\n  A=${B}') | {"addons.charts.a": chart})) == []
+    assert load.warnings(plan(manifest('run: |\n  echo "${HOME}"\n  A=${B}') | {"addons.charts.a": chart})) == []
