@@ -161,7 +161,7 @@ logs() {{ find /var/log/pods -path "*/kube-system_$1-{node.name}_*/$1/*.log" -ne
 give_up() {{
   echo "$1 does not run with the new settings:"
   if [ "$1" = kubelet ]; then journalctl -b -q --no-pager -o cat -u kubelet -n 60 | grep -v '^I[0-9]' | tail -n 8
-  else tail -n 4 "$(logs "$1" | sort -V | tail -n 1)" 2>/dev/null | cut -d ' ' -f 4-; fi | cut -c 1-400
+  else cat {_UNDO}/seen.$1.said 2>/dev/null; fi | cut -c 1-400
   exit 1
 }}
 rm -f {_UNDO}/seen.*
@@ -178,6 +178,9 @@ while [ $well -lt 5 ]; do
   # Each start of a container has a log of its own. etcd comes first, as the API server fails without it.
   for name in {join(reversed(pods.ALL)) if node.is_control_plane else ""}; do
     logs $name >>{_UNDO}/seen.$name || true
+    # Read as they come: the newest log is empty at first, and the kubelet deletes the earlier ones.
+    said=$(cat /dev/null $(logs $name | sort -V) 2>/dev/null | cut -d ' ' -f 4- | uniq | tail -n 4)
+    [ -z "$said" ] || printf '%s\\n' "$said" >{_UNDO}/seen.$name.said
     [ "$(sort -u {_UNDO}/seen.$name | wc -l)" -lt 4 ] || give_up $name
   done
   [ "$(date +%s)" -lt $deadline ] || give_up "$culprit"

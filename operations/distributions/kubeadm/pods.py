@@ -10,6 +10,7 @@ ALL = ("kube-scheduler", "kube-controller-manager", "kube-apiserver", "etcd")
 def stop(node: Node, names: str) -> str:
     """`names` are words for the shell. The kubelet starts the pods again."""
     return f"""\
+export CONTAINERD_SUPPRESS_DEPRECATION_WARNINGS=1  # of registry logins, at every call
 running() {{ ctr -n k8s.io tasks list | grep -q "^$1 .*RUNNING"; }}
 for name in {names}; do
   for id in $(ctr -n k8s.io containers list -q \\
