@@ -21,6 +21,7 @@ from tests.lab import Project, wait_for
 
 DEV = Path(__file__).parents[2] / "Pulumi.dev.yaml"
 VIP = "10.213.7.10"
+PACE, PATIENCE = 0.25, 5  # seconds between two writes, and that each may take
 BUSYBOX = "registry.k8s.io/kubewright/busybox:1"
 SECRET_SHAPES = r"PRIVATE KEY|LS0tLS1CRUdJTiB[FPRO]|\b[a-z0-9]{6}\.(?=[a-z]*[0-9])[a-z0-9]{16}\b"
 
@@ -119,35 +120,43 @@ class Writer:
         pair.write_bytes(b"".join(base64.b64decode(user[f"client-{part}-data"]) for part in ("certificate", "key")))
         context = ssl.create_default_context(cadata=base64.b64decode(cluster["certificate-authority-data"]).decode())
         context.load_cert_chain(pair)
-        self._http = urllib3.PoolManager(ssl_context=context, retries=False, timeout=5)
+        timeout = urllib3.Timeout(connect=2, read=PATIENCE)  # or TCP's retries would hide an address that nobody has
+        self._http = urllib3.PoolManager(ssl_context=context, retries=False, timeout=timeout)
         self._url = cluster["server"] + "/api/v1/namespaces/default/configmaps"
         self.acknowledged = {}  # name: when
-        self._attempts, self._log = [], project.folder / "pulumi.log"
+        self._failures, self._log = [], project.folder / "pulumi.log"
         self.stop = threading.Event()
 
     def run(self):
         """A write that hangs does not hold up the next, as with a cluster's many clients."""
         with ThreadPoolExecutor(32) as pool:
-            while not self.stop.wait(0.25):
+            while not self.stop.wait(PACE):
                 pool.submit(self._write, f"write-{time.time_ns()}")
 
     def _write(self, name):
-        began = time.monotonic()
+        began, said = time.monotonic(), self._log.stat().st_size
         try:
             outcome = self._http.request("POST", self._url, json={"metadata": {"name": name}}).status
         except urllib3.exceptions.HTTPError as error:  # not acknowledged, so nothing was promised
             outcome = type(error).__name__
         if outcome == 201:
             self.acknowledged[name] = time.monotonic()
-        self._attempts.append((began, f"{outcome} after {time.monotonic() - began:.1f} s", self._log.stat().st_size))
+        else:
+            self._failures.append((began, str(outcome), said))
 
     def longest_gap(self):
-        """The seconds between one acknowledgement and the next, and what went on meanwhile."""
+        """The most seconds between two acknowledgements with a failed write between them, and what went on.
+
+        Where every write only takes long, the API was there: all nodes share this machine's cores and disk.
+        """
         self.await_write()
-        start, end = max(pairwise(sorted(self.acknowledged.copy().values())), key=lambda pair: pair[1] - pair[0])
-        tried = [each for each in sorted(self._attempts) if start - 0.25 <= each[0] <= end]
-        said = self._log.read_bytes()[: tried[0][2] if tried else 0].decode(errors="replace").splitlines()[-4:]
-        return end - start, "\n".join([f"writes: {', '.join(outcome for _, outcome, _ in tried)}", *said])
+        time.sleep(PATIENCE)  # a write that hangs has yet to count as failed
+        gaps = [(0, "no write failed")]
+        for start, end in pairwise(sorted(self.acknowledged.copy().values())):
+            if failed := sorted(each for each in self._failures if start - PACE <= each[0] < end):
+                said = self._log.read_bytes()[: failed[0][2]].decode(errors="replace").splitlines()[-4:]
+                gaps.append((end - start, "\n".join([", ".join(why for _, why, _ in failed), *said])))
+        return max(gaps)
 
     def await_write(self):
         before = len(self.acknowledged)
