@@ -19,6 +19,7 @@ from kubewright.model.plan import Plan
 from kubewright.model.stack_file import Place, Respelt, read_documents
 
 _FREE_FORM = {"values", "patches", "cloudInit", "labels", "parameters", "inline", "selector"}
+_WHERE_WRITTEN = {"talos": {"written"}, "kubeadm": {"origins"}}
 
 
 def mistakes(plan: Plan) -> Iterable[Mistake]:
@@ -85,7 +86,7 @@ def _leaves(plan: Plan) -> dict[Place, str]:
         else:
             yield place, repr(value)
 
-    nodes = {node.name: node.model_dump() for node in plan.nodes}
+    nodes = {node.name: node.model_dump(exclude=_WHERE_WRITTEN) for node in plan.nodes}
     return dict(walk(plan.model_dump(exclude={"origins", "nodes"}) | {"nodes": nodes}, ()))
 
 

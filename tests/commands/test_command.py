@@ -16,14 +16,15 @@ from tests.model.samples import plan
 from tests.proxmox.bench import LINUX, job_for
 
 
-def test_a_set_up_error_inside_a_step_is_one_line(monkeypatch, capsys):
+def test_a_set_up_error_inside_a_step_is_its_message_and_the_next_command(monkeypatch, capsys):
     monkeypatch.setattr("kubewright.operations.steps.prepare.prepare", lambda live: node_image.prepare("1.2.3"))
     monkeypatch.setattr(sys, "argv", ["kubewright", "step", "prepare"])
     monkeypatch.setattr(sys, "stdin", io.StringIO(job_for(LINUX).model_dump_json()))
     with pytest.raises(SystemExit, match="1"):
         main()
-    [line] = capsys.readouterr().err.splitlines()
+    line, advice = capsys.readouterr().err.splitlines()
     assert line.startswith("There is no node image for Kubernetes 1.2.3")
+    assert advice.startswith("Next: ")
 
 
 def test_an_activated_shell_uses_the_credentials_that_were_just_written(lab, tmp_path):

@@ -16,6 +16,7 @@ from kubewright.model.errors import KubewrightError
 from kubewright.model.plan import Image
 from kubewright.model.run import Credentials
 from kubewright.operations.machines.libvirt import image_source, images
+from kubewright.operations.machines.libvirt.pool import Pool
 from kubewright.operations.reporting.progress import together
 from tests.libvirt.stacks import config, hypervisor, idle_image
 
@@ -75,14 +76,14 @@ def test_a_dead_url_is_named(host, site):
 
 def test_an_interrupted_upload_counts_as_absent_and_is_finished(host, image, monkeypatch):
     libvirt, node = with_image(host, path=str(image))
-    write = images._write
+    write = Pool.write
 
     def die_after_writing(*args):
         write(*args)
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(images, "_write", die_after_writing)
+        patch.setattr(Pool, "write", die_after_writing)
         libvirt.fetch_image(node)
     (name,) = host.volumes()
     assert not libvirt.has_image(node)
@@ -137,6 +138,6 @@ def test_an_upload_that_cannot_read_or_is_refused_fails_and_does_not_hang(host, 
     libvirt.fetch_image(node)
     pool = libvirt._pool(node)
     with pytest.raises(KubewrightError, match="stopped: bad sector"):
-        images._write(pool, image_source.volume_name(node.image), 0, Unreadable())
+        pool.write(image_source.volume_name(node.image), 0, Unreadable())
     with pytest.raises(KubewrightError, match="vol-upload"):
-        images._write(pool, "missing", 0, io.BytesIO(bytes(2**22)))
+        pool.write("missing", 0, io.BytesIO(bytes(2**22)))

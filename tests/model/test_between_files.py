@@ -34,7 +34,7 @@ def test_a_released_node_may_be_rebuilt(compare, both, loss):
     result = compare(both | HELD, both | RELEASED)
     (change,) = result["changes"]
     assert change.pop("reason").startswith("released from rollout.hold, so edits made meanwhile may update, restart,")
-    assert change == {"node": "lab-work-1", "action": "rebuild", "dataLoss": loss}
+    assert change == {"node": "lab-work-1", "wave": 1, "action": "rebuild", "dataLoss": loss}
     assert "refusals" not in result
 
 
