@@ -85,13 +85,13 @@ def test_doctor_and_status_find_nothing_wrong(project):
     assert re.search(r"\nAPI server on dev-control-1 +20", shown)
 
 
-def test_status_tells_drift_from_ill_health_and_a_forced_rollout_corrects_it_and_a_reset_worker(project):
+def test_status_tells_drift_from_ill_health_and_repair_corrects_it_and_a_reset_worker(project):
     cluster.docker("update", "--memory=3g", "--memory-swap=3g", "dev-work-1")
     report = json.loads(project.kubewright("status", "--json").stdout)
     assert (report["healthy"], report["drift"]) == (True, ["dev-work-1: memory 3072 -> 2048 MiB"])
     assert project.kubewright("status", "--strict", check=False).returncode == 1
     cluster.docker("exec", "dev-work-2", "sh", "-lc", "kubeadm reset --force")
-    project.up("--skip-preview", "--replace", "**::cluster-rollout")
+    project.kubewright("repair", "--yes")
     project.kubewright("status", "--strict")
     assert_converged(project, control=[1], work=[1, 2])
 
