@@ -13,20 +13,21 @@ def test_a_cluster_runs_jobs_grows_and_shrinks_under_one(docker, tmp_path):
     cluster.assert_converged(project, ONE, TWO)
     assert sorted(slurm("srun -N2 sh -c 'echo $(id -un)@$(hostname)'").split()) == [f"{USER}@{ONE}", f"{USER}@{TWO}"]
 
-    queued = submit("srun hostname", "-N3", "-o wide.txt")
+    staying, _ = cluster.occupy(ONE), cluster.occupy(TWO)
+    queued = submit("hostname", "-o queued.txt")
     assert job_state(queued) == "PENDING"
     project.set("pools.work.count", 3)
     project.up("--skip-preview")
     await_job(queued, "COMPLETED")  # so it outlived the controller's restart
-    assert sorted(slurm("cat wide.txt").split()) == [ONE, TWO, THREE]
+    assert slurm("cat queued.txt") == THREE
     cluster.assert_converged(project, ONE, TWO, THREE)
 
-    leaving, staying = cluster.occupy(THREE), cluster.occupy(ONE)
+    leaving = cluster.occupy(THREE)
     project.set("pools.work.count", 2)
     with project.start_up() as run:
         run.wait_for_output(f"{THREE}: draining")
         assert (cluster.states()[THREE], job_state(leaving)) == ("draining", "RUNNING")
-        slurm(f"touch release-{leaving}")
+        cluster.release(leaving)
         assert run.wait() == 0, run.output
     assert (job_state(leaving), job_state(staying)) == ("COMPLETED", "RUNNING")
     cluster.assert_converged(project, ONE, TWO)
