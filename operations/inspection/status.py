@@ -179,6 +179,8 @@ class Survey:
             drift = [] if problem or node.name in self._plan.rollout.hold else self._differences(node, machine, found)
         except KubewrightError as error:
             problem, remedy, drift = _first_line(error), f"see to that, or rebuild it: {_rebuild(node)}", []
+        if (why := self._cordons.get(node.name)) is not None:  # also of an ailing node, or a repair would miss it
+            drift.append("being changed" if why == DISRUPTED else f"cordoned ({why})")
         if problem:
             self._found(node.name, problem, remedy)
         for reason in drift:
@@ -218,8 +220,6 @@ class Survey:
         pending = [self._live.distribution.pending(node), *([self._live.hypervisor.pending(node)] if machine else [])]
         reasons = [reason for each in pending for reason in each.live + each.disruptive]
         reasons += self._live.hypervisor.misplaced(node) if machine else []
-        if (why := self._cordons.get(node.name)) is not None:
-            reasons.append("being changed" if why == DISRUPTED else f"cordoned ({why})")
         if found and label_patch(node, found):
             reasons.append("labels or taints")
         return [*reasons, *(["cordoned"] if found and found["spec"].get("unschedulable") else [])]
