@@ -96,8 +96,11 @@ def reasons(settings: Iterable[Setting]) -> tuple[str, ...]:
 
 def apply(settings: Iterable[Setting], patient: bool) -> str:
     """Run and record each setting. If `patient`, one that asks for LATER stays outstanding and is no failure."""
-    # A VM has this record from its first round of settings on.
-    parts = [f"mkdir -p {RECORDS}", f"in_use=$(cat {RECORDS}/mounts 2>/dev/null || true)"]
+    parts = [
+        f"mkdir -p {RECORDS}",
+        f"chmod 700 {RECORDS}",  # a script may hold a password, which its digest would let anyone guess at
+        f"in_use=$(cat {RECORDS}/mounts 2>/dev/null || true)",  # a VM has this from its first round of settings on
+    ]
     for setting in settings:
         record = f"{RECORDS}/{setting.name}"
         parts += [
