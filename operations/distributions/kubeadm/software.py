@@ -6,7 +6,7 @@ from shlex import join, quote
 from kubewright.model.plan import Node, Plan
 from kubewright.operations.distributions.kubeadm import host, layout
 from kubewright.operations.distributions.kubeadm.host import Host
-from kubewright.operations.distributions.linux_scripts import UNITS, lines, write
+from kubewright.operations.distributions.linux_scripts import APT_INSTALL, UNITS, lines, write
 from kubewright.operations.distributions.linux_settings import Setting
 
 _HEADER = "# Written by Kubewright."
@@ -49,23 +49,8 @@ def install(plan: Plan, node: Node) -> str:
         "packages=",
         *(f'command -v {name} >/dev/null || packages="$packages {package}"' for name, package in needed.items()),
         '[ -x /opt/cni/bin/ptp ] || packages="$packages containernetworking-plugins"' if bridge else "",
-        """\
-if [ -n "$packages" ]; then
-  command -v apt-get >/dev/null || {
-    echo "the image has no apt-get to install$packages with; use Debian or Ubuntu, or an image that has them" >&2
-    exit 1
-  }
-  export DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1
-  apt="apt-get -qy -o DPkg::Lock::Timeout=300 -o Acquire::Retries=3 -o Dpkg::Options::=--force-confold"
-  # A new machine's own apt timers may hold the lists' lock, for which apt-get does not wait.
-  for attempt in $(seq 12); do
-    dpkg --configure -a || true
-    if $apt update && $apt install --no-install-recommends $packages; then break; fi
-    [ "$attempt" != 12 ]
-    sleep 5
-  done
-fi
-mkdir -p /opt/cni/bin""",
+        APT_INSTALL,
+        "mkdir -p /opt/cni/bin",
         *(
             f"[ -e /opt/cni/bin/{name} ] || ln -sf /usr/lib/cni/{name} /opt/cni/bin/{name}"
             for name in host.BRIDGE_PLUGINS
