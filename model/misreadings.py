@@ -16,10 +16,11 @@ from kubewright.model.config.problems import key_of
 from kubewright.model.config.stack import StackConfig, own_sections
 from kubewright.model.errors import ConfigError, Mistake
 from kubewright.model.plan import Plan
+from kubewright.model.specs import DISTRIBUTIONS
 from kubewright.model.stack_file import Place, Respelt, read_documents
 
 _FREE_FORM = {"values", "patches", "cloudInit", "labels", "parameters", "inline", "selector"}
-_WHERE_WRITTEN = {"talos": {"written"}, "kubeadm": {"origins"}}
+_WHERE_WRITTEN = {"written", "origins"}  # of a node's patches
 
 
 def mistakes(plan: Plan) -> Iterable[Mistake]:
@@ -86,7 +87,8 @@ def _leaves(plan: Plan) -> dict[Place, str]:
         else:
             yield place, repr(value)
 
-    nodes = {node.name: node.model_dump(exclude=_WHERE_WRITTEN) for node in plan.nodes}
+    notes = dict.fromkeys(DISTRIBUTIONS, _WHERE_WRITTEN)
+    nodes = {node.name: node.model_dump(exclude=notes) for node in plan.nodes}
     return dict(walk(plan.model_dump(exclude={"origins", "nodes"}) | {"nodes": nodes}, ()))
 
 

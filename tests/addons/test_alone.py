@@ -52,6 +52,7 @@ def small(name, **more):
     return example(name, chart="./small", **more)
 
 
+@pytest.mark.slow
 def test_the_examples_install_and_removing_them_uninstalls(api, tmp_path):
     """Both have the same name, in one stack."""
     project = project_of(tmp_path, api, small("cilium"), small("proxmox_csi", wait=False))

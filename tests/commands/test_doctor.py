@@ -21,6 +21,7 @@ def project(pve, tmp_path):
     return project
 
 
+@pytest.mark.slow
 def test_five_planted_faults_show_in_one_run_each_with_its_fix_and_stop_up(pve, project):
     del project.env["PROXMOX_VE_API_TOKEN"]
     project.set_secret("proxmoxToken", TOKEN)

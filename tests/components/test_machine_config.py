@@ -72,6 +72,7 @@ def test_the_docs_show_the_example(name):
     assert example(name).split("\n\n", 1)[1] in (ROOT / "docs/machine-config.md").read_text()
 
 
+@pytest.mark.slow
 def test_the_talos_example(tmp_path):
     project = Project(tmp_path / "project", {}, program=example("talos"))
     project.up("--skip-preview")
@@ -137,6 +138,7 @@ def test_alone_it_refuses_what_would_have_no_effect(tmp_path, old, new, message)
     assert done.returncode and message in done.stdout and "Traceback" not in done.stdout
 
 
+@pytest.mark.slow
 def test_a_talos_clusters_diff_shows_lines_once_and_no_secret(pve, tmp_path):
     patches = [{"machine": {"sysctls": {"vm.nr_hugepages": "1024"}, "env": {"A": "b"}}}]
     project = cluster_on(pve, tmp_path, edited(TALOS, {"pools.work.talos": {"patches": patches}}))

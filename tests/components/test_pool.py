@@ -38,6 +38,7 @@ def write(project, program):
     (project.folder / "__main__.py").write_text(program)
 
 
+@pytest.mark.slow
 def test_the_example_makes_vms_on_proxmox(pve, tmp_path):
     project = on_proxmox(pve, tmp_path / "project", EXAMPLE)
     project.up_without_steps()

@@ -154,7 +154,8 @@ def test_one_up_rebuilds_every_node_with_no_write_lost_and_no_gap_in_the_api(pro
     with cluster.writing(project) as writer:
         output = project.up("--skip-preview").stdout
         gap, meanwhile = writer.longest_gap()
-    assert re.findall(r"wave (\d) +rebuild +(\S+)", output)[:5] == list(zip("12345", order, strict=True))
+    announced = [("1-3", "dev-control-{1..3}"), ("4-5", "dev-work-{1,2}")]
+    assert re.findall(r"waves (\S+) +rebuild +(\S+)", output)[:2] == announced
     turn = ("draining", "Node deleted", "joined", "rebuilt")
     assert cluster.events(output, "|".join(turn)) == [(name, event) for name in order for event in turn]
     assert not {made for made, _ in before.values()} & {made for made, _ in containers().values()}
@@ -218,6 +219,6 @@ def test_preview_is_empty_and_destroy_works_with_every_node_dead(project):
     assert live.powered_off() >= {"dev-work-1"}
     cluster.docker("kill", *containers().keys() - {"dev-work-1"})
     project.assert_no_changes()
-    assert "etcd: has no quorum" in project.kubewright("status", check=False).stdout
+    assert "etcd: has no quorum" in project.kubewright("status", "--json", check=False).stdout
     project.destroy()
     cluster.assert_nothing_left()

@@ -35,6 +35,7 @@ def hydra(folder, *arguments):
     return subprocess.run(command, cwd=folder, capture_output=True, text=True)
 
 
+@pytest.mark.slow
 def test_bare_clusters_run_side_by_side_answer_ansible_and_go_when_the_block_raises(tmp_path):
     both_up, seen = Barrier(2, timeout=300), {}
 

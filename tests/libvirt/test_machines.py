@@ -98,6 +98,7 @@ def test_a_machine_is_resized_in_place_and_replaced_only_for_a_new_mark(host, im
     assert (host.domains(), host.networks(), host.volumes()) == ([], [], sorted([first_base, second_base]))
 
 
+@pytest.mark.slow
 def test_a_create_that_fails_or_meets_a_stale_volume_is_finished_by_the_next_up(host, image, tmp_path):
     project = machines(tmp_path, config(host.uri, image))
     project.set("network.bridge", "br-lab")

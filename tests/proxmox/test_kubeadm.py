@@ -35,6 +35,7 @@ def assert_ready(project):
     assert ready == {"lab-control-1": True, "lab-work-1": True}
 
 
+@pytest.mark.slow
 def test_up_gives_a_real_cluster_that_runs_a_pod(pve, project):
     first_up(project)
     assert_ready(project)
@@ -57,6 +58,7 @@ def test_more_memory_restarts_only_that_node(pve, project):
     project.assert_no_changes(refresh=True)
 
 
+@pytest.mark.slow
 def test_with_the_cluster_down_preview_is_empty_and_destroy_leaves_only_images(pve, project):
     for name in ("lab-control-1", "lab-work-1"):
         pve.power_off(name)

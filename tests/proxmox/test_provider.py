@@ -3,6 +3,7 @@
 import base64
 import json
 
+import pytest
 import yaml
 
 from kubewright.model.identity import public_line
@@ -123,6 +124,7 @@ def test_only_a_new_mark_makes_the_provider_touch_a_vm(pve, tmp_path):
     project.assert_no_changes(refresh=True)
 
 
+@pytest.mark.slow
 def test_every_field_that_needs_a_new_vm_gives_one_old_one_first(pve, tmp_path):
     pve.mappings["gpu"], pve.hosts["pve1"].mtus["vmbr1"] = ["pve1"], 9000
     changes = {
@@ -185,6 +187,7 @@ def test_a_strangers_vm_is_neither_adopted_nor_deleted(pve, tmp_path):
     assert not [path for _, path in writes(pve) if "/821" in path]
 
 
+@pytest.mark.slow
 def test_the_up_after_a_failed_create_finishes_and_leaves_no_host_key(pve, tmp_path):
     project = project_on(pve, tmp_path / "project", edited(LINUX, {"pools.work.count": 0}))
     pve.failing["qmcreate"] = "can't lock file '/var/lock/pve-manager/pve-storage-local-zfs' - got timeout"
@@ -200,6 +203,7 @@ def test_the_up_after_a_failed_create_finishes_and_leaves_no_host_key(pve, tmp_p
     project.assert_no_changes()
 
 
+@pytest.mark.slow
 def test_the_csi_driver_gets_a_token_of_its_own_also_after_the_state_is_lost(pve, tmp_path):
     config = edited(TALOS, CSI | {"pools.work.count": 0})
     lost = project_on(pve, tmp_path / "lost", config)
