@@ -57,7 +57,9 @@ class Bench:
             self.project.set(path, value)
 
     def guest(self, name):
-        return self.pve.vm(name).guest
+        """A lost host keeps the VM that the node had before."""
+        namesakes = [vm for vm in list(self.pve.vms.values()) if vm.name == name]
+        return max(namesakes, key=lambda vm: vm.running).guest
 
     @property
     def config(self):
