@@ -66,6 +66,10 @@ def beside(standing: list[Resource], added: list[Resource]) -> list[Resource]:
     return [*standing, *(served(each) for each in added if each["urn"] not in ids)]
 
 
+def is_guard(resource: Resource) -> bool:
+    return bool(plain((resource.get("inputs") or {}).get("delete")) == STEP_COMMAND + "guard")
+
+
 def without(resources: list[Resource], cluster: str, gone: Collection[str], run: Run) -> list[Resource]:
     """Less the resources with those URNs, and with `run` as the last one that the cluster with that URN began."""
     own = {each["urn"] for each in own_resources(resources, cluster)}
@@ -77,8 +81,9 @@ def unfinished(resources: list[Resource], cluster: str, run: Run, unknown: Colle
     """As if `run`, of the cluster with that URN, had stopped before it made the guards and the `unknown` machines."""
 
     def stays(resource: Resource) -> bool:
-        is_guard = plain((resource.get("inputs") or {}).get("delete")) == STEP_COMMAND + "guard"
-        return not (is_guard or verb_of(resource) == "healthy" or resource["urn"].rpartition("::")[2] in unknown)
+        return not (
+            is_guard(resource) or verb_of(resource) == "healthy" or resource["urn"].rpartition("::")[2] in unknown
+        )
 
     gone = {each["urn"] for each in own_resources(resources, cluster) if not stays(each)}
     return without(resources, cluster, gone, run)

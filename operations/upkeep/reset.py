@@ -1,12 +1,12 @@
 """Wipes Kubernetes and keeps the machines."""
 
 from kubewright.model.errors import KubewrightError
-from kubewright.model.history import STEP_COMMAND, Resource, StoredCluster, plain, verb_of
+from kubewright.model.history import Resource, StoredCluster, verb_of
 from kubewright.model.plan import Node
-from kubewright.operations.distributions.base import Presence
 from kubewright.operations.project import stack_state
 from kubewright.operations.recovery import state_edits
-from kubewright.operations.reporting.progress import NotYet, say, together, wait
+from kubewright.operations.reporting.progress import say, together
+from kubewright.operations.steps.blank import wipe_node
 from kubewright.operations.steps.live import Live
 from kubewright.operations.steps.snapshots import keep_snapshot
 from kubewright.operations.upkeep.power import power_on, running
@@ -21,13 +21,8 @@ def wipe(live: Live, data: bool) -> None:
         keep_snapshot(live)
 
     def blank(node: Node) -> None:
-        def done() -> None:
-            if (now := live.distribution.probe(node)) is not Presence.BLANK:
-                raise NotYet(f"it is {now.value}")
-
         say(node.name, "wiping Kubernetes")
-        live.distribution.reset(node)
-        wait(node.name, "the reset", done, live.limits.timeout)
+        wipe_node(live, node)
         if data and node.disks:
             say(node.name, "wiping its data disks")
             live.distribution.wipe_data(node)
@@ -38,12 +33,9 @@ def wipe(live: Live, data: bool) -> None:
 
 def _outlives(resource: Resource) -> bool:
     """Whether it stands for anything once Kubernetes is gone."""
-    is_guard = plain((resource.get("inputs") or {}).get("delete")) == STEP_COMMAND + "guard"
-    return not (is_guard or resource["type"].startswith("kubernetes:")) and verb_of(resource) in (
-        None,
-        "intent",
-        "prepare",
-    )
+    if state_edits.is_guard(resource) or resource["type"].startswith("kubernetes:"):
+        return False
+    return verb_of(resource) in (None, "intent", "prepare")
 
 
 def forget_cluster(stack: str, cluster: str | None) -> None:
