@@ -57,7 +57,8 @@ def out_of_service(live: Live, nodes: Sequence[Node]) -> list[str]:
         return []
     asked = [node for node in nodes if node.is_control_plane or node.name in live.run.in_line]
     ailing = {node.name for node, why in zip(asked, together(live.distribution.ailment, asked), strict=True) if why}
-    return [node.name for node in nodes if node.name in ailing | live.powered_off()]
+    down = ailing | live.powered_off()
+    return [node.name for node in nodes if node.name in down]
 
 
 def require_working(live: Live, targets: Sequence[Node], others: Sequence[Node]) -> None:
