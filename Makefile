@@ -13,16 +13,18 @@ YES = $$([ '$(STACK)' != dev ] && [ -t 0 ] && [ -t 1 ] || echo --yes)
 # mypy and import-linter cannot follow the package-dir mapping in pyproject.toml. They get the layout of the wheel in symlinks.
 TYPED := .mypy_cache/source
 
+JOURNAL := .pytest_cache/test-all
+
 # Two workers, each in a lab of its own, since tests take fixed addresses. tests/conftest.py divides the tests.
 IN_LANES := $(VENV) -m tests.lab pytest --dist loadgroup --tx '2*popen//python=python -m tests.lab python'
 
-.PHONY: help setup up kubeconfig destroy lint mypy imports layout test test-all soak bench test-tools
+.PHONY: help setup up kubeconfig destroy lint mypy imports layout bytecode test test-all soak bench test-tools
 .NOTPARALLEL:
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-11s %s\n", $$1, $$2 }' Makefile
 
-setup: $(INSTALLED) ## Install what STACK (default: dev) needs
+setup: bytecode ## Install what STACK (default: dev) needs
 	@$(SETUP) --stack '$(STACK)'
 
 up: setup ## Create or update STACK's cluster, and write its kubeconfig
@@ -55,19 +57,27 @@ mypy: layout ## Type-check FILES (default: all source)
 test: lint test-tools ## Install what the tests need, lint, and run all but the slow tests
 	$(IN_LANES) -m "not slow" $(ARGS)
 
-test-all: lint test-tools ## The same, with the slow tests
-	$(IN_LANES) -m "not soak" $(ARGS)
+# Some of their scenarios go from one patch release to another.
+test-all soak: MORE_KUBERNETES = 1.34.0
 
-soak: test-tools ## Random edits and kills on real clusters
-	@$(VENV) -c 'from kubewright.tools import node_image; node_image.prepare("1.34.0")'
-	$(VENV) -m tests.lab pytest -m soak $(ARGS)
+test-all: lint test-tools ## The same, with the slow tests. RESUME=1 leaves out the modules that have passed
+	@$(if $(RESUME),,rm -f $(JOURNAL))
+	$(IN_LANES) -m "not soak" --journal=$(JOURNAL) $(ARGS)
+
+soak: test-tools ## Random edits, kills and failing machines on live clusters
+	$(VENV) -m tests.lab pytest -m soak tests/soak $(ARGS)
 
 bench: test-tools ## Time Kubewright beside its baselines
 	$(VENV) -m tests.lab python -m tests.bench $(ARGS)
 
-test-tools: $(INSTALLED)
-	@$(VENV) -m tests.install
+test-tools: bytecode
+	@$(VENV) -m compileall -q tests
+	@$(VENV) -m tests.install $(MORE_KUBERNETES)
 	@$(VENV) -m tests.addons.charts
+
+# pip does this for a wheel only. Under PYTHONDONTWRITEBYTECODE, the program and every step would each compile it all.
+bytecode: $(INSTALLED)
+	@$(VENV) -m compileall -q -x examples $(PACKAGES)
 
 $(INSTALLED): pyproject.toml requirements.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'

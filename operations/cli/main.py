@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 
 from kubewright.model.errors import KubewrightError
+from kubewright.tools.startup import collect_rarely
 
 
 class _Lazy(click.Group):
@@ -37,6 +38,7 @@ def _kubewright(ctx: click.Context) -> None:
 
 
 def main() -> None:
+    collect_rarely()
     try:
         _kubewright(prog_name="kubewright")
     except KubewrightError as error:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 import yaml
 
-from kubewright.model import cloud_init, placeholders
+from kubewright.model import cloud_init
 from kubewright.model.errors import NodeError
 from kubewright.model.plan import Node
 from kubewright.model.run import Job
@@ -27,6 +27,8 @@ class Linux(Distribution):
         self.timeout = self.plan.rollout.timeout
 
     def show(self, node: Node, secrets: bool) -> str:
+        from kubewright.model import placeholders  # with it comes the planner, which no step needs
+
         if secrets:
             return cloud_init.user_data(self.plan, node, self.job.identity)
         return "#cloud-config\n" + yaml.safe_dump(placeholders.cloud_config(self.plan, node))
