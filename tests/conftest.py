@@ -3,8 +3,16 @@ from contextlib import ExitStack, nullcontext, suppress
 import pytest
 
 import tests.lab
+from tests.addons import charts
 from tests.lab import network, tools
 from tests.lab.namespaces import MARKER
+
+pytest_plugins = ["tests.lab.journal"]
+
+
+def pytest_unconfigure(config):
+    if config.getoption("dist") == "loadgroup" and not hasattr(config, "workerinput"):  # after a whole suite
+        print(charts.verdict())
 
 
 def pytest_report_header():

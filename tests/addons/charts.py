@@ -48,6 +48,15 @@ def real_or_small(name):
     return str(find(name) or SMALL)
 
 
+def verdict():
+    if missing := [name for name in UPSTREAM if not find(name)]:
+        return (
+            f"Charts: the tests of {', '.join(missing)} were SKIPPED or got a small stand-in, as those could not be "
+            "downloaded. Put them in the folder $KUBEWRIGHT_CHARTS (docs/testing.md)."
+        )
+    return "Charts: all were the real ones."
+
+
 def _download(name, folder):
     version, repo = UPSTREAM[name]
     if name == "cilium-crds":
@@ -78,6 +87,4 @@ def _obtain(name):
 
 if __name__ == "__main__":
     with ThreadPoolExecutor(len(UPSTREAM)) as pool:
-        missing = [name for name, path in zip(UPSTREAM, pool.map(_obtain, UPSTREAM), strict=True) if not path]
-    if missing:
-        print(f"Out of reach, so their tests will skip: {', '.join(missing)}. See docs/addons.md.")
+        list(pool.map(_obtain, UPSTREAM))

@@ -26,11 +26,11 @@ def docker():
             return
         with network.firewall(), _start() as daemon:
             daemon.wait_until(_answers, "Docker to answer", 120)
-            _clean()
+            clean()
             try:
                 yield HOST
             finally:
-                _clean()
+                clean()
                 daemon.stop(grace=30)
                 _remove_cgroups()
                 subprocess.run(["ip", "link", "delete", "docker0"], check=True)
@@ -63,7 +63,7 @@ def _docker(*args):
     return subprocess.run(["docker", *args], stdout=subprocess.PIPE, text=True, check=True).stdout.split()
 
 
-def _clean():
+def clean():
     if containers := _docker("ps", "--all", "--quiet"):
         _docker("rm", "--force", "--volumes", *containers)
     if volumes := _docker("volume", "ls", "--quiet"):

@@ -48,14 +48,14 @@ def _system_packages():
     company.install()  # which needs apt's lists
 
 
-def install():
+def install(kubernetes):
     plugins.check_upstream()
     run_together(
         {
             "pulumi": programs.pulumi,
             "kubectl": programs.kubectl,
             **{f"{name} plugin for tests": partial(install_plugin, name) for name in plugins.NAMES},
-            **{f"node image {version}": partial(node_image.prepare, version) for version in KUBERNETES},
+            **{f"node image {version}": partial(node_image.prepare, version) for version in kubernetes},
             "Slurm's node image": slurm.prepare,
             "VM image": vm_image.disk,
             "talosctl": programs.talosctl,
@@ -68,7 +68,8 @@ def install():
 
 
 def main():
+    """Arguments are further versions of Kubernetes."""
     try:
-        install()
+        install([*KUBERNETES, *sys.argv[1:]])
     except SetupError as error:
         sys.exit(f"error: {error}")
