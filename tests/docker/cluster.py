@@ -78,8 +78,11 @@ def vip_holders():
 
 def assert_converged(project, control, work):
     """`control` and `work` are the numbers of the nodes that should exist; nothing else may."""
-    control_planes = [f"dev-control-{n}" for n in control]
-    expected = sorted(control_planes + [f"dev-work-{n}" for n in work])
+    assert_members(project, [f"dev-control-{n}" for n in control], [f"dev-work-{n}" for n in work])
+
+
+def assert_members(project, control_planes, workers):
+    expected = sorted(control_planes + workers)
     found = nodes(project)
     assert sorted(found) == expected
     assert sorted(containers()) == expected

@@ -1,24 +1,18 @@
-"""`make soak`: seeded random edits of real clusters, with `up` killed and nodes stopped at random moments.
+"""One seed of the soak: an edit or a chore on a running cluster, cut short while machines fail, and then finished.
 
-A seed fixes the edits, and each moment as a line of output and a delay. What runs just then depends on the machine.
+A seed fixes the choices, and each moment as a line of output and a delay. What runs just then depends on the machine.
 """
 
+import json
 import random
+import re
 import subprocess
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
-import pytest
-
-from kubewright.model.changes import changes
-from kubewright.model.load import parse
-from kubewright.model.refusals import refusals
-from tests.docker import cluster
 from tests.edits import random_edit
 
-pytestmark = [pytest.mark.slow, pytest.mark.soak]
-EDITS = 2
-# kubeadm takes minutes to upgrade a control plane, so only these start with an upgrade ahead. The last takes it back.
-OUTDATED = (4, 8, 28)
+PER_CLUSTER = 10  # seeds, each of which goes on from the one before
+UP = ("pulumi", "--non-interactive", "up", "--yes", "--skip-preview")
 _COMING = [" creating", " created", ": (joining|starting the cluster)", ": (joined|the API is up)"]
 _GOING = [": draining", ": (removed from etcd|Node deleted)", " deleting"]
 # What follows a node's name in the output, at each stage of an action.
@@ -26,78 +20,140 @@ CUES = {
     "add": _COMING,
     "remove": _GOING,
     "rebuild": [*_GOING, *_COMING, ": rebuilt"],
-    "restart": [": draining", ": restarting", ": back in service"],
+    "restart": [": draining", ": (restarting|changing)", ": back in service"],
     "upgrade": [": draining", ": changing", ": back in service"],
-    "update": [": labels"],
+    "migrate": [": draining", ": migrating", ": back in service"],
+    "update": [": (labels|updating)"],
 }
 
 
-def valid_edit(config, rng):
-    before = parse(config, "dev")
-    while True:
-        after = parse(edited := random_edit(config, rng), "dev")
-        if changes(before, after) and not refusals(before, after):
-            return edited
+class Soak:
+    """`make` takes a number and a Random, and gives a Site that has no machine yet."""
+
+    def __init__(self, make):
+        self._make, self._stack, self._site, self._number = make, ExitStack(), None, None
+
+    def play(self, seed):
+        rng, number = random.Random(seed), seed // PER_CLUSTER
+        try:
+            if number != self._number:
+                self.close()
+                self._site, self._number = self._stack.enter_context(self._make(number, random.Random(number))), number
+                Seed(self._site, rng).found()
+            Seed(self._site, rng).play()
+        except BaseException:
+            self._number = None  # the next seed gets a new cluster
+            raise
+
+    def close(self):
+        if self._number is not None:
+            self._site.destroy()
+        self._stack.close()
 
 
-def moment(before, config, rng):
-    """A pattern in the output, and the seconds after it. By the clock alone, late stages would never be hit."""
-    if rng.random() < 0.15:
-        return "Updating", rng.uniform(0, 10)
-    change = rng.choice(changes(before and parse(before, "dev"), parse(config, "dev")))
-    return change.node + rng.choice(CUES[change.action]), rng.choice([0, rng.uniform(0, 2), rng.uniform(0, 10)])
+class Seed:
+    def __init__(self, site, rng):
+        self.site, self.project, self.rng = site, site.project, rng
+
+    def found(self):
+        names = [node["name"] for node in self._plan()["nodes"]]
+        self._troubled(UP, [name + cue for name in names for cue in _COMING], [self._cut_power])
+        self._up()
+        self._assert_as_planned()
+
+    def play(self):
+        with self.site.writing():
+            self.rng.choices([self._edit, self._repair, self._stop_and_start], [7, 2, 1])[0]()
+            self._assert_as_planned()
+
+    def _edit(self):
+        project, before, changes = self.project, self.project.config, None
+        while not changes:
+            project.config = random_edit(before, self.rng)
+            changes = project.config != before and (self._plan() or {}).get("changes")
+        print(json.dumps(project.config), *changes, sep="\n", flush=True)
+        cues = [change["node"] + cue for change in changes if change.get("node") for cue in CUES[change["action"]]]
+        self._troubled(UP, cues, [self._cut_power, self._cut_power, self._delete_worker])
+        # Taking an edit back can be refused, as an upgrade can. Then it is finished instead.
+        if self.rng.random() < 0.4:
+            edited, project.config = project.config, before
+            if not self._plan():
+                project.config = edited
+            print("taken back" if project.config is before else "refused to take back", flush=True)
+        self._up()
+
+    def _repair(self):
+        for fault in self.rng.sample([self._cut_power, self._delete_worker, self._cordon], 2)[::-1]:
+            fault()
+        command = ("kubewright", "repair", "--yes")
+        self._troubled(command, ["A repair will", "Updating", ": (powering on|uncordoned|joining)"], [self._cut_power])
+        self.project.kubewright(*command[1:])
+
+    def _stop_and_start(self):
+        for command, cue in ((("stop", "--yes"), ": shutting down"), (("start",), ": powering on")):
+            self._troubled(("kubewright", *command), [cue], [self._cut_power])
+            self.project.kubewright(*command)
+
+    def _troubled(self, command, cues, faults):
+        """At a cue, one or two machines fail, and the command is killed or interrupted at once or soon after."""
+        rng = self.rng
+        cue = rng.choice(cues) if cues and (command != UP or rng.random() < 0.85) else "Updating"
+        delay, more = (rng.choice([0, rng.uniform(0, 2), rng.uniform(0, 10)]) for _ in range(2))
+        chosen, gently = rng.choices(faults, k=rng.choice([1, 1, 2])), rng.random() < 0.3
+        print(f"{' '.join(command)}: {delay:.1f} s after {cue!r}", flush=True)
+        with self.project.start(*command) as run:
+            run.wait_until(lambda: re.search(cue, run.output) or run.process.poll() == 0, repr(cue), 900)
+            assert not _exit_code(run, delay), run.output
+            for fault in chosen:
+                fault()
+            if gently:
+                run.interrupt()  # Pulumi lets a step finish, and people lose patience
+            _exit_code(run, more)
+            run.kill()
+        assert "Traceback" not in run.output or gently, run.output
+        self.project.pulumi("cancel", "--yes", check=False)
+
+    def _victim(self, what, names):
+        place = self.rng.random()  # drawn also where there is no victim, so that the later choices stay
+        for name in sorted(names)[int(place * len(names)) :][:1]:
+            print(what, name, flush=True)
+            yield name
+
+    def _cut_power(self):
+        for name in self._victim("cutting the power of", self.site.running()):
+            self.site.cut_power(name)
+
+    def _delete_worker(self):
+        """No control plane: with one lost in the middle of a wave, only a restore helps."""
+        for name in self._victim("deleting", [name for name in self.site.running() if "control" not in name]):
+            self.site.delete(name)
+
+    def _cordon(self):
+        for name in self._victim("cordoning", self.site.running()):
+            self.project.kubectl("cordon", name, "--request-timeout=5s", check=False)  # the API may be down by now
+
+    def _plan(self):
+        """None where the stack file is refused."""
+        project = self.project
+        done = project.kubewright("plan", project.stack_file.name, "--stack", project.stack, "--json", check=False)
+        assert "Traceback" not in done.stdout, done.stdout
+        return None if done.returncode else json.JSONDecoder().raw_decode(done.stdout, done.stdout.index("{\n"))[0]
+
+    def _up(self):
+        """One more does it, but a node that is down for no reason that a refresh shows gets its wave in the second."""
+        done = self.project.up("--skip-preview", "--refresh", check=False)
+        if "is out of service and has a later wave" in done.stdout:
+            done = self.project.up("--skip-preview", check=False)
+        assert done.returncode == 0, done.stdout
+
+    def _assert_as_planned(self):
+        nodes = self.project.outputs()["nodes"]
+        roles = ([node["name"] for node in nodes if node["role"] == role] for role in ("control-plane", "worker"))
+        self.site.assert_members(*roles)
+        self.project.kubewright("status", "--strict")
 
 
-def troubled_up(project, before, rng):
-    trouble, victim, more = rng.choice(["kill", "kill", "interrupt", "stop", "stop"]), rng.random(), rng.uniform(0, 25)
-    cue, delay = moment(before, project.config, rng)
-    print(f"{project.config}\n{trouble} {delay:.1f} s after {cue!r}", flush=True)
-    with project.start_up() as run:
-
-        def let_run(seconds):
-            with suppress(subprocess.TimeoutExpired):
-                assert run.process.wait(seconds) == 0 or trouble == "stop", run.output
-
-        run.wait_for_output(cue, 900)
-        let_run(delay)
-        if trouble == "stop" and (names := sorted(cluster.docker("ps", "--format={{.Names}}").split())):
-            print("stopping", name := names[int(victim * len(names))], flush=True)
-            subprocess.run(["docker", "kill", name], capture_output=True)  # the rollout may have been quicker
-            let_run(more)
-        if trouble == "interrupt":
-            run.interrupt()
-            with suppress(subprocess.TimeoutExpired):
-                run.process.wait(more)  # Pulumi lets a step finish, and people lose patience
-        run.kill()
-    project.pulumi("cancel", "--yes", check=False)
-
-
-def assert_as_planned(project):
-    pools = project.config["pools"]
-    cluster.assert_converged(project, *(range(1, pools[name]["count"] + 1) for name in ("control", "work")))
-    project.kubewright("status", "--strict")
-
-
-@pytest.mark.parametrize("seed", sorted({*range(20), *OUTDATED}))
-def test_one_more_up_converges(docker, tmp_path, seed):
-    rng = random.Random(seed)
-    control, work = rng.choice([1, 3]), rng.choice([1, 2])
-    project = cluster.dev(tmp_path, control, work, kubernetesVersion="1.34.0" if seed in OUTDATED else "1.34.3")
-    try:
-        troubled_up(project, None, rng)
-        project.up("--skip-preview", "--refresh")
-        with cluster.writing(project):
-            for _ in range(EDITS):
-                before, project.config = project.config, valid_edit(project.config, rng)
-                troubled_up(project, before, rng)
-                # Taking an edit back can be refused, as an upgrade can. Then it is finished instead.
-                if rng.random() < 0.4:
-                    edited, project.config = project.config, before
-                    if project.preview("--refresh", check=False).returncode:
-                        project.config = edited
-                    print("taken back" if project.config is before else "refused to take back", flush=True)
-                project.up("--skip-preview", "--refresh")
-                assert_as_planned(project)
-    finally:
-        project.destroy("--refresh")
-    cluster.assert_nothing_left()
+def _exit_code(run, patience):
+    """None while it runs."""
+    with suppress(subprocess.TimeoutExpired):
+        return run.process.wait(patience)

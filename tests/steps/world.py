@@ -65,10 +65,15 @@ def assert_converged(world, config):
     for node in plan.nodes:
         box, found = world.boxes[node.name], world.nodes[node.name]
         assert (box.node.birth, box.memory, box.version) == (node.birth, node.memory_mib, node.kubernetes_version)
+        assert box.patches == patches(node)
         assert world.up_and_member(node.name)
         assert not found["spec"].get("unschedulable")
         assert found["metadata"]["labels"] == node.labels | ({ZONE: box.host} if node.provider_id else {})
         assert world.members.get(node.name, node.address) == node.address
+
+
+def patches(node):
+    return node.kubeadm.patches if node.kubeadm else ()
 
 
 class Killed(BaseException):
@@ -82,6 +87,7 @@ class Box:
     running: bool = True
     presence: Presence = Presence.BLANK
     version: str | None = None
+    patches: tuple = ()
     keys: tuple = ()  # stands for every live setting
     agent: bool = True  # Cilium's
     etcd_only: bool = False  # all but its etcd member is dead
@@ -340,7 +346,7 @@ class System(Distribution):
         world, box = self.world, self.world.boxes[node.name]
         assert box.presence is Presence.BLANK
         assert node.name not in world.members
-        box.version, box.keys = node.kubernetes_version, self.plan.ssh_keys
+        box.version, box.patches, box.keys = node.kubernetes_version, patches(node), self.plan.ssh_keys
         box.presence = Presence.MEMBER
         if node.is_control_plane:
             world.members[node.name] = node.address
@@ -374,7 +380,7 @@ class System(Distribution):
         box = self.world.boxes[node.name]
         return Pending(
             live=() if box.keys == self.plan.ssh_keys else ("keys",),
-            disruptive=() if box.version == node.kubernetes_version else ("version",),
+            disruptive=() if (box.version, box.patches) == (node.kubernetes_version, patches(node)) else ("version",),
         )
 
     def update(self, node):
@@ -392,6 +398,7 @@ class System(Distribution):
         self.world.require_harmless(node.name)
         box = self.world.boxes[node.name]
         box.version, box.agent = node.kubernetes_version, node.kubernetes_version != self.world.fatal_to_agent
+        box.patches = patches(node)
 
     def reset(self, node):
         self.world.act("reset", node.name)
@@ -430,19 +437,22 @@ class Api:
         if server not in shared and not any(map(self.world.up_and_member, names)):
             raise Unavailable(f"{server} is down")
 
+    def _node(self, name):
+        node, box = pickle.loads(pickle.dumps(self.world.nodes[name])), self.world.boxes.get(name)
+        node["status"] = {"conditions": [{"type": "Ready", "status": str(self.world.up_and_member(name))}]}
+        node["status"]["nodeInfo"] = {"kubeletVersion": f"v{(box and box.version) or '1.0.0'}"}
+        return node
+
     def nodes(self):
         self._require_quorum()
-        found = pickle.loads(pickle.dumps(self.world.nodes))
-        for name, node in found.items():
-            node["status"] = {"conditions": [{"type": "Ready", "status": str(self.world.up_and_member(name))}]}
-            box = self.world.boxes.get(name)
-            node["status"]["nodeInfo"] = {"kubeletVersion": f"v{(box and box.version) or '1.0.0'}"}
-        return found
+        return {name: self._node(name) for name in list(self.world.nodes)}
 
     def find(self, path):
         if "/leases/" in path:
             return {"spec": {"renewTime": next(self.ticks)}}
-        return self.nodes().get(path.removeprefix("/api/v1/nodes/"))
+        self._require_quorum()
+        name = path.removeprefix("/api/v1/nodes/")
+        return self._node(name) if name in self.world.nodes else None
 
     def items(self, path):
         self._require_quorum()

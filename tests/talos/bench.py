@@ -86,8 +86,10 @@ class Bench:
 
     def assert_converged(self, control, work):
         """`control` and `work` are the numbers of the nodes that should exist; nothing else may."""
-        control_planes = [f"lab-control-{number}" for number in control]
-        expected, nodes = control_planes + [f"lab-work-{number}" for number in work], self.nodes()
+        self.assert_members([f"lab-control-{number}" for number in control], [f"lab-work-{number}" for number in work])
+
+    def assert_members(self, control_planes, workers):
+        expected, nodes = sorted(control_planes + workers), self.nodes()
         assert sorted(nodes) == expected
         assert sorted(vm.name for vm in self.pve.vms.values() if vm.running) == expected
         assert len(self.pve.vms) == len(expected)
