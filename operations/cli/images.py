@@ -29,7 +29,7 @@ def command() -> None:
 @options.cluster
 @click.option("--all", "everything", is_flag=True, help="Also delete the images that this stack names.")
 @click.option("--dry-run", is_flag=True, help="Only list them.")
-@click.option("--yes", "-y", is_flag=True, help="Do not ask.")
+@options.yes
 def prune(
     file: Path | None, stack: str | None, cluster: str | None, everything: bool, dry_run: bool, yes: bool
 ) -> None:

@@ -14,6 +14,7 @@ FILE = click.Path(path_type=Path, readable=False)
 stack = click.option("--stack", "-s", metavar="NAME", help="The stack; by default the selected one.")
 cluster = click.option("--cluster", metavar="NAME", help="Which Cluster or VmPool, in a stack that has several.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
+yes = click.option("--yes", "-y", is_flag=True, help="Do not ask.")
 passphrase_file = click.option(
     "--passphrase-file", type=FILE, help=f"Read the backup's passphrase here, not from {PASSPHRASE} or a prompt."
 )

@@ -16,14 +16,14 @@ from kubewright.operations.upkeep import repair
 @click.command()
 @options.stack
 @options.cluster
-@upkeep.yes
+@options.yes
 def command(stack: str | None, cluster: str | None, yes: bool) -> None:
     """Bring the cluster from what `status` shows back to its Plan.
 
     Says what it will do, and asks. Exits 1 if something is left that only you can mend.
     """
     stack = stack_state.selected(stack)
-    found = upkeep.stored(stack, cluster)
+    found = stack_state.stored(stack, cluster)
     live, troubles = upkeep.live(found), _look(found)
     if not troubles:
         click.echo(f"{live.plan.name} is healthy and as planned; there is nothing to repair.")
@@ -41,7 +41,7 @@ def command(stack: str | None, cluster: str | None, yes: bool) -> None:
         repair.revive(live, troubles)
         repair.mend(live, troubles, _look(found))
     repair.converge(stack, found)
-    if troubles := _look(upkeep.stored(stack, cluster)):
+    if troubles := _look(stack_state.stored(stack, cluster)):
         raise KubewrightError(_left(troubles, live.plan))
     click.echo(f"{live.plan.name} is healthy and as planned.")
 

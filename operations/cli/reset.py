@@ -20,7 +20,7 @@ from kubewright.operations.upkeep import reset
 def command(stack: str | None, cluster: str | None, confirm: str | None, wipe_data: bool) -> None:
     """Wipe Kubernetes and keep the machines. The next `pulumi up` gives an empty cluster."""
     stack = stack_state.selected(stack)
-    live = upkeep.live(upkeep.stored(stack, cluster))
+    live = upkeep.live(stack_state.stored(stack, cluster))
     plan = live.plan
     if not live.has_kubernetes:
         raise KubewrightError(f"cluster.distribution is {plan.distribution}, so there is no Kubernetes to wipe")

@@ -7,6 +7,7 @@ from kubewright.model.errors import KubewrightError
 from kubewright.model.plan import Node, Plan
 from kubewright.model.words import some
 from kubewright.operations.cli import options, upkeep
+from kubewright.operations.project import stack_state
 from kubewright.operations.upkeep import power
 
 
@@ -22,7 +23,7 @@ def command(
     """Restart nodes in turn, each gated and drained as in any roll."""
     if bool(nodes or pools) == everything:
         raise click.UsageError("give NODE, --pool or --all")
-    found = upkeep.stored(stack, cluster)
+    found = stack_state.stored(stack, cluster)
     live = upkeep.live(found)
     if not found.history.finished:
         raise KubewrightError("a `pulumi up` is running or did not finish; see that through first")

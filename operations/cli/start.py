@@ -3,6 +3,7 @@
 import click
 
 from kubewright.operations.cli import options, upkeep
+from kubewright.operations.project import stack_state
 from kubewright.operations.upkeep import power
 
 
@@ -11,7 +12,7 @@ from kubewright.operations.upkeep import power
 @options.cluster
 def command(stack: str | None, cluster: str | None) -> None:
     """Power a stopped cluster on, control planes first, and wait until it is healthy."""
-    found = upkeep.stored(stack, cluster)
+    found = stack_state.stored(stack, cluster)
     live = upkeep.live(found)
     if found.history.finished:
         power.start(live)

@@ -33,11 +33,11 @@ def command(stack: str | None, cluster: str | None, as_json: bool, strict: bool,
     if watch:
         if as_json or strict:
             raise click.UsageError("--watch goes with neither --json nor --strict")
-        stack_state.cluster_in(stack_state.export(stack), cluster)  # a wrong name is not worth waiting out
+        stack_state.stored(stack, cluster)  # a wrong name is not worth waiting out
         with suppress(KeyboardInterrupt):
             _watch(stack, cluster)
         return
-    stored = stack_state.cluster_in(stack_state.export(stack), cluster)
+    stored = stack_state.stored(stack, cluster)
     report = Survey(stored.history, stored.client_configs()).report()
     click.echo(json.dumps(report, indent=2) if as_json else _text(report))
     sys.exit(not report["healthy"] or (strict and bool(report["drift"])))
@@ -47,7 +47,7 @@ def _watch(stack: str | None, cluster: str | None) -> None:
     shown = None
     while True:
         try:
-            stored = stack_state.cluster_in(stack_state.export(stack), cluster)
+            stored = stack_state.stored(stack, cluster)
             report = Survey(stored.history, stored.client_configs(), following=True).report()
             text = _text(report, rolling=not stored.history.finished)
         except KubewrightError as error:

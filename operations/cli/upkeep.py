@@ -9,12 +9,6 @@ from kubewright.model.history import StoredCluster
 from kubewright.operations.project import stack_state
 from kubewright.operations.steps.live import Live
 
-yes = click.option("--yes", "-y", is_flag=True, help="Do not ask.")
-
-
-def stored(stack: str | None, cluster: str | None) -> StoredCluster:
-    return stack_state.cluster_in(stack_state.export(stack), cluster)
-
 
 def live(found: StoredCluster) -> Live:
     return Live(stack_state.last_job(found.history))

@@ -72,8 +72,12 @@ def cluster_in(state: State, name: str | None) -> StoredCluster:
     raise KubewrightError(f"the stack has several clusters or pools ({names}); choose one with --cluster NAME")
 
 
+def stored(stack: str | None, cluster: str | None) -> StoredCluster:
+    return cluster_in(export(stack), cluster)
+
+
 def history(stack: str | None, cluster: str | None = None) -> History:
-    return cluster_in(export(stack), cluster).history
+    return stored(stack, cluster).history
 
 
 def describes(settings: Mapping[str, Any], cluster: StoredCluster) -> bool:
