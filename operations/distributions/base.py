@@ -11,6 +11,7 @@ from enum import Enum
 from pathlib import Path
 from typing import IO
 
+from kubewright.model.errors import KubewrightError
 from kubewright.model.labels import is_nodes_own
 from kubewright.model.plan import Node
 from kubewright.model.run import Job, Watch
@@ -119,7 +120,7 @@ class Distribution(ABC):
 
     def wipe_data(self, node: Node) -> None:
         """Empty the data disks of a BLANK node, and no other disk. Its next set-up formats and mounts them again."""
-        raise NotImplementedError
+        raise KubewrightError(f"--wipe-data: the distribution {self.plan.distribution} cannot do that; leave it out")
 
     def settle(self, members: Sequence[Node]) -> None:  # noqa: B027
         """Bring what spans nodes in line with these reachable members, after some have come, gone or restarted."""

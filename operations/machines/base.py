@@ -73,9 +73,9 @@ class Hypervisor(ABC):
     def restart(self, node: Node) -> None:
         """Shut down in good order, apply the disruptive differences, and power on. Does not wait for the guest."""
 
+    @abstractmethod
     def stop(self, node: Node) -> None:
         """Shut down in good order, unless it is off. Returns once it is."""
-        raise NotImplementedError
 
     @abstractmethod
     def start(self, node: Node) -> None:
