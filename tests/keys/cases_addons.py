@@ -1,13 +1,9 @@
 """Edits of load-balancer pools, BGP, values files and manifests."""
 
 from pathlib import Path
-from unittest.mock import patch
 
-from pulumi import ComponentResource, ResourceOptions
-
-from kubewright.components.addons import addons, installer
 from kubewright.operations.addons.render import render_addon
-from tests.keys.declared import Declared
+from tests.keys.declared import addons_of
 from tests.keys.walk import Case
 
 POOL = {"network.loadBalancers.a.ranges": ["192.0.2.200-192.0.2.220"]}
@@ -25,13 +21,7 @@ FILES = {"values.yaml": "podLabels: {a: b}", "objects.yaml": "{apiVersion: v1, k
 def own_releases(job):
     """What the user's releases hold, and how each stage declares them."""
     plan = job.plan
-    with (
-        patch.multiple(ComponentResource, __init__=lambda *_: None, register_outputs=lambda *_: None),
-        patch.multiple(installer, Release=Declared, RepositoryOptsArgs=dict),
-        patch.multiple(installer.Installer, _hook=lambda *_: None, namespace=lambda *_: []),
-    ):
-        component = addons.Addons("lab", plan, None, False, ResourceOptions())
-        component.installer._provider = None
+    with addons_of(plan) as component:
         stages = [component.charts([], stage) for stage in ("network", "last")]
     declared = [[(it.inputs, it.opts.ignore_changes, it.after) for it in stage] for stage in stages]
     return declared, [render_addon(plan, name) for name in plan.addons.users()]

@@ -1,5 +1,6 @@
 """What the components hand to providers, caught at the SDK's door, so that no engine has to run."""
 
+from contextlib import contextmanager
 from types import SimpleNamespace
 from unittest.mock import MagicMock, patch
 
@@ -20,17 +21,24 @@ class Declared(Resource):
         return [each.name for each in self.opts.depends_on or ()]
 
 
-def releases(job):
-    """Each Helm release, but for the values and objects, which `render_addon` gives."""
-    plan = job.plan
+@contextmanager
+def addons_of(plan):
+    """The add-ons' component, whose releases are `Declared`."""
     with (
         patch.multiple(ComponentResource, __init__=lambda *_: None, register_outputs=lambda *_: None),
         patch.multiple(installer, Release=Declared, RepositoryOptsArgs=dict),
         patch.multiple(installer.Installer, _hook=lambda *_: None, namespace=lambda *_: []),
     ):
         component = addons.Addons("lab", plan, None, False, ResourceOptions())
+        component.installer._provider = None
+        yield component
+
+
+def releases(job):
+    """Each Helm release, but for the values and objects, which `render_addon` gives."""
+    plan = job.plan
+    with addons_of(plan) as component:
         own = component.installer
-        own._provider = None
         for name, chart in plan.addons.releases().items():
             if name not in plan.addons.charts:
                 own.release(name, chart, sources.locate(name, chart), {}, [])

@@ -1,13 +1,12 @@
 """Migration, machines that others moved, and a lost host, on the cluster in memory."""
 
 import copy
-from contextlib import suppress
 
 import pytest
 
 from kubewright.model.errors import KubewrightError
 from kubewright.model.planner.nodes import ZONE
-from tests.steps.test_waves import acts, names, running, volume
+from tests.steps.test_waves import acts, interrupted, names, running, volume
 from tests.steps.world import Killed, assert_converged, on_proxmox
 
 NODE = "dev-work-1"
@@ -33,11 +32,7 @@ def test_a_migration_is_finished_or_taken_back_wherever_it_is_killed(world, host
     """The world itself fails the test if the node was not drained."""
     assert [(each.node, each.action) for each in world.decide(pinned("pve3")).changes] == [(NODE, "migrate")]
     for fuse in range(6):
-        trial = copy.deepcopy(world)
-        trial.fuse = fuse
-        with suppress(Killed):
-            trial.up(pinned("pve3"))
-        trial.fuse = None
+        trial = interrupted(world, pinned("pve3"), fuse)
         trial.up(then)
         assert (trial.boxes[NODE].host, zone(trial), names(trial, "delete")) == (host, host, [])
         assert_converged(trial, then)
@@ -81,11 +76,7 @@ def test_the_nodes_of_a_lost_host_leave_with_no_drain_and_are_rebuilt_elsewhere(
     assert acts(whole, "reset", "stop", "start") == []
     assert names(whole, "delete Node") == names(whole, "create") == lost == ["dev-control-2", "dev-work-2"]
     for fuse in range(len(whole.acts) + 1):
-        trial = copy.deepcopy(world)
-        trial.fuse = fuse
-        with suppress(Killed):
-            trial.up(config)
-        trial.fuse = None
+        trial = interrupted(world, config, fuse)
         trial.up(config)
         assert "pve2" not in {box.host for box in trial.boxes.values()}
         assert_converged(trial, config)

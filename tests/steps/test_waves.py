@@ -40,6 +40,16 @@ def running(config):
     return world
 
 
+def interrupted(world, config, fuse, surely=False):
+    """A copy, after an `up` that was killed at that act. Unless `surely`, the `up` may have ended before it."""
+    trial = copy.deepcopy(world)
+    trial.fuse = fuse
+    with pytest.raises(Killed) if surely else suppress(Killed):
+        trial.up(config)
+    trial.fuse = None
+    return trial
+
+
 @pytest.mark.parametrize("config", [anew(), readdressed()], ids=["generation", "address"])
 def test_each_node_is_back_before_the_next_goes(world, config, tmp_path):
     assert [(each.wave, each.node) for each in world.decide(config).changes] == list(enumerate(CONTROL + WORK, 1))
@@ -86,11 +96,7 @@ def test_killed_at_any_point_the_next_up_converges(world, then, step):
     whole = copy.deepcopy(world)
     whole.up(config)
     for fuse in range(THEN.index(then) % step, len(whole.acts), step):
-        trial = copy.deepcopy(world)
-        trial.fuse = fuse
-        with pytest.raises(Killed):
-            trial.up(config)
-        trial.fuse = None
+        trial = interrupted(world, config, fuse, surely=True)
         trial.up(after)
         assert_converged(trial, after)
 
@@ -107,11 +113,7 @@ def test_a_rebuild_with_an_upgrade_and_other_counts_goes_in_the_order_of_its_pre
     assert list(dict.fromkeys(name for _, name in acts(trial, "join", "upgrade", "reset"))) == previewed
     assert_converged(trial, config)
     for fuse in range(len(pools), len(trial.acts), 7):
-        trial = copy.deepcopy(world)
-        trial.fuse = fuse
-        with suppress(Killed):
-            trial.up(config)
-        trial.fuse = None
+        trial = interrupted(world, config, fuse)
         trial.up(config)
         assert_converged(trial, config)
 
