@@ -95,7 +95,7 @@ UNDECLARED = {
 @pytest.mark.parametrize("model", UNDECLARED, ids=lambda model: model.__name__)
 def test_a_new_field_says_what_changing_it_does(model):
     """The exceptions are sections, follow from other fields, or are nothing that a machine has."""
-    assert set(model.model_fields) - set(dict(declared(model))) <= set(UNDECLARED[model].split())
+    assert set(model.model_fields) - set(dict(declared(model))) == set(UNDECLARED[model].split())
 
 
 def test_each_declared_key_is_in_the_reference_with_its_effect():
