@@ -9,7 +9,8 @@ from typing import Any
 from kubewright.model.config.stack import NAMESPACE
 from kubewright.model.errors import KubewrightError
 from kubewright.model.history import History, StoredCluster, plain, stored_clusters
-from kubewright.model.run import Job
+from kubewright.model.plan import Plan
+from kubewright.model.run import Job, Run
 from kubewright.operations.clients.process import run
 
 State = dict[str, Any]  # as `pulumi stack export --show-secrets` prints it
@@ -101,7 +102,16 @@ def last_job(past: History) -> Job:
     """The identity, with the Plan of the machines as they stand."""
     if not (past.job and past.machines and (standing := past.standing)):
         raise KubewrightError("the stack has no machines yet; run `pulumi up`, or name another stack with --stack")
-    return past.job.model_copy(update={"run": past.job.run.settled(standing)})
+    return past.job.model_copy(update={"run": at_rest(past.job.run, standing, past.finished)})
+
+
+def at_rest(run: Run, standing: Plan, finished: bool) -> Run:
+    """A run that finished has taken away what it dropped, unless it held nodes.
+
+    Whatever of that a VM has now, a person or HA gave it since: another host, above all. So it stays.
+    """
+    spent = finished and not standing.rollout.hold
+    return run.settled(standing).model_copy(update={"dropped": {}, "dropped_tags": ()} if spent else {})
 
 
 def outputs(state: State) -> dict[str, Any]:

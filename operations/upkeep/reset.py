@@ -45,7 +45,7 @@ def forget_cluster(stack: str, cluster: str | None) -> None:
     last, standing = stored.history.intent, stored.history.standing
     if not (last and standing):
         raise KubewrightError("the stack's state has changed meanwhile; run `kubewright reset` again")
-    run = last.settled(standing).model_copy(
+    run = stack_state.at_rest(last, standing, stored.history.finished).model_copy(
         update={"serial": last.serial + 1, "established": False, "restoring": False}
     )
     gone = {each["urn"] for each in stored.resources if not _outlives(each)}
