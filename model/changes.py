@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import cast
 
-from kubewright.model import birth, placement_rules, slurm_rules, waves
+from kubewright.model import birth, placement_rules, slurm_rules, unused_rules, waves
 from kubewright.model.addon_changes import addon_changes
 from kubewright.model.change import STRONGEST_FIRST, Change, strongest
 from kubewright.model.effects import Difference, differences, reaching
@@ -37,6 +37,7 @@ def _unreached(old: Plan, new: Plan) -> Iterator[str]:
                 nodes.setdefault(each.text, []).append(node.name)
     yield from (f"{text}: new machines only, not {some(names)}" for text, names in nodes.items())
     yield from placement_rules.unmoved(old, new)
+    yield from unused_rules.idle_edits(old, new)
 
 
 def _of_nodes(old: Plan | None, new: Plan) -> Iterator[Change]:
@@ -87,6 +88,7 @@ def _deletion(node: Node, action: Action, reason: str, lost: str) -> Change:
 def _in_place(old: Plan, was: Node, new: Plan, node: Node) -> list[tuple[Action, str]]:
     """The edits that a machine takes without being rebuilt."""
     edits = _concerning(node, reaching(old, was, new, node, *_IN_PLACE))
+    edits = [each for each in edits if not unused_rules.is_idle(each, new)]
     late = old.rollout.missed.get(node.name, {})
     return [
         *((cast(Action, each.effect), each.text) for each in edits),

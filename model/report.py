@@ -17,7 +17,7 @@ _MAX_COMMENT = 60_000  # GitHub refuses a comment over 65,536 characters
 
 
 class Consequences(list["Change"]):
-    """The changes, and beside them the edits that are no action, because only new machines get them."""
+    """The changes, and beside them the edits that are no action, because no running machine gets them."""
 
     def __init__(self, changes: Iterable["Change"], unreached: Iterable[str]) -> None:
         super().__init__(changes)
@@ -83,7 +83,7 @@ def markdown(changes: Sequence["Change"], refusals: Sequence[str] = ()) -> str:
     lines = ["**Refused.** `pulumi up` will change nothing.", ""] if refusals else []
     lines += [*(f"- {_code(refusal)}" for refusal in refusals), ""] if refusals else []
     if unreached := _unreached(changes):  # above the table, whose end may be cut
-        lines += ["Edits for **new machines only**:", "", *(f"- {_code(each)}" for each in unreached), ""]
+        lines += ["Edits that **running machines do not get**:", "", *(f"- {_code(each)}" for each in unreached), ""]
     if not changes:
         lines.append(NOTHING)
     else:

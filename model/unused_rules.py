@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from kubewright.model.effects import Difference, differences
 from kubewright.model.errors import Mistake
 from kubewright.model.plan import Plan, Rollout
 from kubewright.model.planner.draft import Draft
@@ -47,6 +48,20 @@ def _without_kubernetes(plan: Plan) -> Iterator[tuple[str, str, object]]:
     if not plan.backend_spec.takes("disks"):
         where = f"on {plan.backend} without Kubernetes, where a machine has no data disk and no claim"
         yield from (("rollout.allowDataLoss", where, name) for name in plan.rollout.allow_data_loss)
+
+
+def is_idle(edit: Difference, plan: Plan) -> bool:
+    """Every node must give `disk`, so it cannot be refused where it does nothing."""
+    return plan.backend_spec.containers and edit.edit.key == "disk"
+
+
+def idle_edits(old: Plan, new: Plan) -> Iterator[str]:
+    if not new.backend_spec.containers:
+        return
+    pairs = ((was, node) for node in new.nodes if (was := old.node(node.name)))
+    found = (each for was, node in pairs for each in differences(was, node, new, "update") if is_idle(each, new))
+    for text in dict.fromkeys(each.text for each in found):
+        yield f"{text}: has no effect on {new.backend}, where a container shares its host's disk"
 
 
 def dropped(draft: Draft) -> dict[str, str] | None:

@@ -12,10 +12,8 @@ from tests.talos.jobs import identity
 
 CRD = "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: a.example.org}}"
 KEYS = keys()
-DOCKER = [stack for stack in STACKS if stack.startswith("docker-")]
 # Faults of the product: by key, the stacks that ignore it, and why.
 FAULTS = {
-    "disk": (DOCKER, "every node must give it, and a container shares its host's disk"),
     "proxmoxToken": ([stack for stack in STACKS if not stack.startswith("proxmox-")], "there is no Proxmox"),
 }
 

@@ -164,4 +164,4 @@ def outcome(stack, key, case):
         return REACHES if case.steers(new) != usual else IGNORED
     if sent.anything(old, new):
         return REACHES
-    return ANNOUNCED if "new machines only" in preview else IGNORED
+    return ANNOUNCED if "new machines only" in preview or ": has no effect on " in preview else IGNORED

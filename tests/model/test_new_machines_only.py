@@ -6,7 +6,7 @@ from click.testing import CliRunner
 
 from kubewright.model.changes import changes, describe, markdown
 from kubewright.operations.cli.plan import command
-from tests.model.samples import KUBEADM, LIBVIRT, config, plan
+from tests.model.samples import DOCKER, KUBEADM, LIBVIRT, config, plan
 
 IMAGE = {"cluster.image.path": "newer.qcow2"}
 
@@ -33,6 +33,12 @@ def test_an_edit_that_running_machines_do_not_get_is_announced(start, edits, sub
     assert "new machines only, not lab-control-1" in line
     assert line in describe(result)
     assert line in markdown(result)
+
+
+def test_a_containers_disk_is_no_update_and_the_preview_says_why():
+    result = found(DOCKER, {"pools.work.disk": "50Gi"})
+    assert result == []
+    assert result.unreached == ("disk 40Gi -> 50Gi: has no effect on docker, where a container shares its host's disk",)
 
 
 def test_only_machines_that_stay_are_named():
