@@ -71,7 +71,7 @@ def pending(plan: Plan) -> Iterator[str]:
 
 def subnet_ends(network: Network) -> tuple[str, ...]:
     """The network and broadcast addresses that lie in a CIDR block of `loadBalancers`. No range may hold one."""
-    ends = [ip_network(subnet)[0] for subnet in (network.subnet, network.subnet6) if subnet]
+    ends = [subnet[0] for subnet in network.subnets]
     ends.append(ip_network(network.subnet)[-1])
     blocks = [ip_network(it) for pool in network.objects_of_pools.values() for it in pool.blocks if "/" in it]
     return tuple(str(end) for end in ends if any(end in block for block in blocks))

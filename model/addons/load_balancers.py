@@ -1,6 +1,6 @@
 """Cilium's objects that hand out the addresses of LoadBalancer Services, and announce them."""
 
-from ipaddress import ip_address, ip_network
+from ipaddress import ip_address
 
 from kubewright.model.addons.values import Values, lookup
 from kubewright.model.corrections import usable
@@ -69,8 +69,7 @@ def _bgp(plan: Plan, bgp: Bgp, version: str) -> list[Values]:
     session: Values = {
         "families": [{"afi": it, "safi": "unicast", "advertisements": {"matchLabels": _ADVERTISED}} for it in families]
     }
-    subnets = [ip_network(each) for each in (network.subnet, network.subnet6) if each]
-    if any(all(ip_address(peer.address) not in each for each in subnets) for peer in bgp.peers):
+    if any(all(ip_address(peer.address) not in each for each in network.subnets) for peer in bgp.peers):
         session["ebgpMultihop"] = _HOPS  # by default the packets of a session die at the first router
     peers = [
         {"name": peer.address, "peerAddress": peer.address, "peerASN": peer.asn, "peerConfigRef": {"name": OWN}}

@@ -16,7 +16,7 @@ def _addresses(text: str, network: Network) -> range:
     """Without the subnet's own two, which no Service can use."""
     ends = (ip_network(text)[0], ip_network(text)[-1]) if "/" in text else map(ip_address, text.split("-"))
     numbers = list(map(_number, ends))
-    subnets = [ip_network(each) for each in (network.subnet, network.subnet6) if each]
+    subnets = network.subnets
     first = numbers[0] + any(numbers[0] == _number(each[0]) for each in subnets)
     return range(first, numbers[-1] + (numbers[-1] != _number(subnets[0][-1])))
 

@@ -1,6 +1,6 @@
 """The nodes' network, and the cluster's ranges."""
 
-from ipaddress import ip_network
+from ipaddress import IPv4Network, IPv6Network, ip_network
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from kubewright.model import edits
@@ -90,6 +90,11 @@ class Network(Frozen):
     def objects_of_pools(self) -> dict[str, PoolObject]:
         pools = self.address_pools.items()
         return self.pool_objects or {name: PoolObject(blocks=it.ranges, selector=it.selector) for name, it in pools}
+
+    @property
+    def subnets(self) -> list[IPv4Network | IPv6Network]:
+        """The nodes' own, IPv4 first."""
+        return [ip_network(each) for each in (self.subnet, self.subnet6) if each]
 
     @property
     def prefix(self) -> int:

@@ -11,6 +11,7 @@ from kubewright.model.config.values import Sealed
 from kubewright.model.plan import Addons, Chart, Cilium, Csi, Queue, StorageClass, Volcano
 from kubewright.model.planner import manifests, proxmox
 from kubewright.model.planner.draft import Draft, attempt
+from kubewright.model.unused_rules import lacking
 
 
 def problems(draft: Draft) -> Iterator[str]:
@@ -34,8 +35,7 @@ def _need_cluster(draft: Draft) -> Iterator[str]:
     given = draft.config.addons
     wanted = given.charts or given.manifests or any(getattr(given, own.field) for own in BUILT_IN.values())
     if wanted and not (spec := draft.distribution).kubernetes:
-        why = "has no Kubernetes" if spec.clustered else "makes machines only"
-        yield f"addons: cannot be installed with the distribution {spec.name}, which {why}; remove them"
+        yield f"addons: cannot be installed {lacking(spec)}; remove them"
 
 
 def _cilium(draft: Draft) -> Iterator[str]:

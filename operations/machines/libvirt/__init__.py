@@ -11,7 +11,7 @@ from kubewright.model.run import Job
 from kubewright.operations.machines.base import Hypervisor, Machine
 from kubewright.operations.machines.libvirt import console, hardware, image_source, images, names, preflight, remains
 from kubewright.operations.machines.libvirt.attachments import own_disks
-from kubewright.operations.machines.libvirt.guest import OFF, Guest, mark_of
+from kubewright.operations.machines.libvirt.guest import OFF, Guest, mark_of, own_mark
 from kubewright.operations.machines.libvirt.host import Host, reachable
 from kubewright.operations.machines.libvirt.pool import Pool
 from kubewright.operations.reporting.findings import Finding, Pending
@@ -36,9 +36,7 @@ class Libvirt(Hypervisor):
         return Pool(self.hosts[node.host or ""], self.settings.pool)
 
     def _machine(self, host: Host, domain: Element) -> Machine | None:
-        mark = mark_of(domain)
-        # A clone inherits the description, and is not ours.
-        if not mark or mark.cluster_id != self.cluster_id or mark.node != domain.findtext("name"):
+        if not (mark := own_mark(domain, self.cluster_id)):
             return None
         return Machine(mark, running="id" in domain.attrib, host=host.name, handle=domain.findtext("uuid", ""))
 

@@ -23,6 +23,12 @@ def mark_of(domain: Element) -> Mark | None:
     return Mark.find(domain.findtext("description", ""))
 
 
+def own_mark(domain: Element, cluster_id: str) -> Mark | None:
+    """A clone inherits the description, and is not ours."""
+    mark = mark_of(domain)
+    return mark if mark and (mark.cluster_id, mark.node) == (cluster_id, domain.findtext("name")) else None
+
+
 def _limits(rates: tuple[int, int]) -> str:
     return "/".join(f"{rate / 125:g}" if rate else "unlimited" for rate in rates)
 

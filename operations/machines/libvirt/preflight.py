@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Iterator, Sequence
-from ipaddress import ip_interface, ip_network
+from ipaddress import ip_interface
 
 from kubewright.model.errors import FixableError, KubewrightError
 from kubewright.model.identity import Mark
@@ -162,7 +162,7 @@ class HostChecks:
                 "run Pulumi there, tunnel to the subnet, or set network.bridge",
                 blocking=False,
             )
-        ours = [ip_network(subnet) for subnet in (network.subnet, network.subnet6) if subnet]
+        ours = network.subnets
         active = self.host.names("net-list")
         for other in self.host.networks():
             name = other.findtext("name", "")

@@ -1,11 +1,10 @@
 """What a host that was given up still has of a cluster, once it is back."""
 
 from collections.abc import Iterator
-from xml.etree.ElementTree import Element
 
 from kubewright.model.errors import FixableError
 from kubewright.operations.clients.process import TimedOut
-from kubewright.operations.machines.libvirt.guest import mark_of
+from kubewright.operations.machines.libvirt.guest import own_mark
 from kubewright.operations.machines.libvirt.host import Host
 from kubewright.operations.machines.libvirt.pool import Pool
 from kubewright.operations.reporting.findings import Finding
@@ -27,11 +26,7 @@ def on_lost_host(pool: Pool, cluster_id: str) -> Iterator[Finding]:
     except (FixableError, TimedOut):
         return  # it is still gone
 
-    def is_ours(domain: Element) -> bool:
-        mark = mark_of(domain)
-        return mark is not None and (mark.cluster_id, mark.node) == (cluster_id, domain.findtext("name"))
-
-    for domain in filter(is_ours, host.domains()):
+    for domain in (each for each in host.domains() if own_mark(each, cluster_id)):
         yield superseded(host, domain.findtext("name", ""), "id" in domain.attrib, blocking=False)
     if volumes := [name for name in pool.volumes() if f".{cluster_id}." in name]:
         yield Finding(
