@@ -17,6 +17,7 @@ from kubewright.model.plan import Node
 from kubewright.model.run import Job, Watch
 from kubewright.operations.clients.etcd import Etcd
 from kubewright.operations.reporting.findings import Finding, Pending
+from kubewright.operations.reporting.progress import NotYet
 
 DISRUPTED = "kubewright is changing it"  # the reason of a cordon that `drain` set
 
@@ -107,6 +108,11 @@ class Distribution(ABC):
         Asks once, within seconds.
         """
         return ""
+
+    def require_well(self, node: Node) -> None:
+        """The condition for a wait until the node has no ailment."""
+        if ailment := self.ailment(node):
+            raise NotYet(ailment)
 
     def step_aside(self, node: Node) -> None:  # noqa: B027
         """Hand the API address to another control plane, before this one is disrupted or removed."""

@@ -268,11 +268,7 @@ class Talos(Distribution):
         self._wait(node, what, reached)
 
     def _await_health(self, node: Node) -> None:
-        def well() -> None:
-            if reason := self.ailment(node):
-                raise NotYet(reason)
-
-        self._wait(node, "Kubernetes to restart", well)
+        self._wait(node, "Kubernetes to restart", lambda: self.require_well(node))
 
     def _await_hardware(self, node: Node, condition: Callable[[], None]) -> None:
         wait(node.name, "its disks and cards", condition, self.plan.rollout.health_timeout, interval=1)
