@@ -20,6 +20,7 @@ from kubewright.model.versions import order
 from kubewright.operations.clients import plugins
 from kubewright.operations.clients.certificates import throwaway_identity
 from kubewright.operations.clients.process import run
+from kubewright.operations.project.stack_state import at_rest
 from kubewright.operations.reporting.findings import Finding
 from kubewright.operations.steps.live import Live
 from kubewright.tools.setup import forwarding, versions
@@ -104,7 +105,7 @@ def _findings(
         intent = decide(plan, History(machines=past.machines), date.today())
     identity = past.job.identity if past.job else throwaway_identity(supplied.authorities)
     # With nothing to do, the run is the last one, whose nodes have long since come and gone.
-    coming = intent.run.settled(plan) if intent.run is past.intent else intent.run
+    coming = at_rest(intent.run, plan, past.finished) if intent.run is past.intent else intent.run
     live = Live(Job(run=coming, identity=identity, credentials=credentials))
     creating = [node for node in plan.nodes if node.name in coming.creating]
     yield from live.distribution.findings()
