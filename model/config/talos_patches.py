@@ -31,6 +31,8 @@ def entry(value: Any) -> tuple[Placed, ...]:
     text = value if path is None else files.text(path)
     file = "" if path is None else show(path.removeprefix("./"))
     found = documents(text, file)
+    if file and not found:  # or a file that was cut short would take its settings off every node
+        raise PrivateError(f"names {file}, which holds no patch; write one there, or remove the entry")
     if not file and (not found or isinstance(found[0], str)):
         raise PrivateError('is not a Talos patch; write its YAML here, or name a file like "@patches/all.yaml"')
     marked = list(zip(found, marks_of(text), strict=True))

@@ -210,3 +210,9 @@ def test_what_an_operation_does_inside_a_list_is_judged_by_its_result(stack):
 def test_an_edit_costs_what_its_result_does(before, after, action):
     old = plan({CONTROL: before})
     assert {change.action for change in changes(old, plan({CONTROL: after}, old))} == {action} - {None}
+
+
+@pytest.mark.parametrize("text", ["", "# machine:\n", "---\n"])
+def test_a_file_without_a_patch_is_refused(stack, text):
+    [found] = problems(stack({WORK: ["@a.yaml"]}, text))
+    assert "names a.yaml, which holds no patch" in found
