@@ -10,42 +10,40 @@ from tests.lab import tools
 ROUNDS = 3
 
 
+def row(work, ours, baseline, theirs, unit="s"):
+    return work, f"{ours:.1f} {unit}", f"{baseline}, {theirs:.1f} {unit}", f"{ours / theirs:.2f}"
+
+
 def docker_rows(folder):
     rounds = []
     with lab.docker():
         for number in range(ROUNDS):
-            rounds.append(containers.one_round(folder / str(number)))
+            rounds.append(containers.one_round(folder / str(number), rebuild=number == ROUNDS - 1))
             print({name: round(value, 1) for name, value in rounds[-1].items()}, file=sys.stderr)
-    middle = {name: median(each[name] for each in rounds) for name in rounds[0]}
-    middle["destroy less empty"] = middle["destroy"] - middle["empty destroy"]
-    for work, ours, baseline, theirs in (
-        ("First `up`, 3 + 2 nodes", "up", "Parallel hand script", "parallel"),
-        ("The same", "up", "Serial hand script", "serial"),
-        ("Preview, 5 nodes", "preview", "Empty program", "empty preview"),
-        ("Destroy, less the empty program's", "destroy less empty", "`docker rm`", "remove"),
-    ):
-        yield (
-            work,
-            f"{middle[ours]:.1f} s",
-            f"{baseline}, {middle[theirs]:.1f} s",
-            f"{middle[ours] / middle[theirs]:.2f}",
+    middle = {name: median(each[name] for each in rounds if name in each) for name in rounds[-1]}
+    yield row("First `up`, 3 + 2 nodes", middle["up"], "Hand script", middle["hand up"])
+    yield row("Preview, 5 nodes", middle["preview"], "Empty program", middle["empty preview"])
+    yield row("Add one worker", middle["add"], "By hand and the empty program", middle["hand add"] + middle["empty up"])
+    yield row("Rebuild 3 + 2 nodes", middle["rebuild"], "Hand script", middle["hand rebuild"])
+    yield "Longest API gap in that rebuild", f"{middle['gap']:.1f} s", "", ""
+    for number, each in enumerate(rounds, 1):
+        yield row(
+            f"Destroy, round {number}", each["destroy"] - each["empty destroy"], "`docker rm`", each["hand destroy"]
         )
-    worst = max(each["gap"] for each in rounds)
-    yield "Longest API gap, rolling restart of 3 control planes", f"{middle['gap']:.1f} s (worst {worst:.1f} s)", "", ""
 
 
 def scale_rows(folder):
     with lab.live():
-        small, large = (zip(*scale.previews(folder / str(n), n, ROUNDS), strict=True) for n in (20, 200))
-    for what, unit, few, many in zip(
-        ("time", "memory"), ("s", "MiB"), map(median, small), map(median, large), strict=True
-    ):
-        yield f"Preview, 200 nodes: {what}", f"{many:.1f} {unit}", f"20 nodes, {few:.1f} {unit}", f"{many / few:.2f}"
+        few, many = (scale.figures(folder / str(nodes), nodes, ROUNDS) for nodes in (20, 200))
+    yield row("Preview, 200 nodes", many["preview"], "Empty program", many["empty preview"])
+    yield row("Its memory", many["memory"], "20 nodes", few["memory"], "MiB")
+    yield row("Label edit, 200 nodes", many["label"], "20 nodes", few["label"])
+    yield row("The state after it", many["state"], "20 nodes", few["state"], "MiB")
 
 
 parts = {"docker": docker_rows, "scale": scale_rows}
 print(f"{tools.describe()}\n\n| Work | Kubewright | Baseline | Ratio |\n|---|---|---|---|", flush=True)
 for name in sys.argv[1:] or parts:
     with tempfile.TemporaryDirectory() as scratch:
-        for row in parts[name](Path(scratch)):
-            print(f"| {' | '.join(row)} |", flush=True)
+        for cells in parts[name](Path(scratch)):
+            print(f"| {' | '.join(cells)} |", flush=True)
