@@ -91,6 +91,13 @@ def assert_members(project, control_planes, workers):
     project.assert_no_changes()
 
 
+def assert_version(project, version):
+    """Of every kubelet, control-plane pod and kube-proxy."""
+    assert {node["status"]["nodeInfo"]["kubeletVersion"] for node in nodes(project).values()} == {version}
+    images = project.kubectl("-n", "kube-system", "get", "pods", "-o", "jsonpath={..containers[*].image}")
+    assert set(re.findall(r"/kube-[\w-]+:(\S+)", images)) == {version}
+
+
 def assert_no_secrets(project):
     assert not re.search(SECRET_SHAPES, project.log)
     assert not re.search(SECRET_SHAPES, project.state_text())

@@ -106,10 +106,7 @@ def test_a_minor_upgrade_with_a_worker_added_in_the_same_edit(project):
     order = [name for name, _ in events(output, "changing|joining")]
     assert order == ["dev-control-1", "dev-control-2", "dev-control-3", "dev-work-1", "dev-work-2"]
     assert before.items() < containers().items()
-    assert {node["status"]["nodeInfo"]["kubeletVersion"] for node in nodes(project).values()} == {"v1.34.3"}
-    images = project.kubectl("-n", "kube-system", "get", "pods", "-o", "jsonpath={..containers[*].image}")
-    assert "v1.34.3" in images
-    assert "v1.33" not in images
+    cluster.assert_version(project, "v1.34.3")
     assert_converged(project, control=[1, 2, 3], work=[1, 2])
 
 

@@ -66,7 +66,6 @@ def test_all_control_planes_get_new_addresses_and_a_new_version_through_kills(pr
     assert replaced(before) == [f"dev-control-{n}" for n in (1, 2, 3)]
     found = [node["status"] for node in nodes(project).values()]
     assert [each["addresses"][0]["address"] for each in found] == [f"10.213.7.{n}" for n in (51, 52, 53, 21)]
-    assert {each["nodeInfo"]["kubeletVersion"] for each in found} == {"v1.34.3"}
-    assert "v1.33" not in project.kubectl("-n", "kube-system", "get", "pods", "-o", "jsonpath={..containers[*].image}")
+    cluster.assert_version(project, "v1.34.3")
     assert_converged(project, control=[1, 2, 3], work=[1])
     project.kubewright("status", "--strict")
