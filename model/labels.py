@@ -1,7 +1,8 @@
-"""Which labels the API server lets a node give itself."""
+"""The labels that Kubernetes knows, and which of them the API server lets a node give itself."""
 
 import re
 
+REGION, ZONE = "topology.kubernetes.io/region", "topology.kubernetes.io/zone"
 _RESERVED = re.compile(r"([^/]+\.)?(kubernetes|k8s)\.io/")
 _KUBELETS = re.compile(r"([^/]+\.)?(node|kubelet)\.kubernetes\.io/|topology\.kubernetes\.io/(region|zone)$")
 

@@ -83,7 +83,7 @@ def markdown(changes: Sequence["Change"], refusals: Sequence[str] = ()) -> str:
     lines = ["**Refused.** `pulumi up` will change nothing.", ""] if refusals else []
     lines += [*(f"- {_code(refusal)}" for refusal in refusals), ""] if refusals else []
     if unreached := _unreached(changes):  # above the table, whose end may be cut
-        lines += ["Edits that **running machines do not get**:", "", *(f"- {_code(each)}" for each in unreached), ""]
+        lines += ["Edits for **new machines only**:", "", *(f"- {_code(each)}" for each in unreached), ""]
     if not changes:
         lines.append(NOTHING)
     else:

@@ -163,5 +163,9 @@ class Plan(Frozen):
             setting = own
         return f"{found.get(setting, pool)}.{setting}"
 
+    def called(self, name: str) -> Node | None:
+        """As people type it: with or without the cluster's name before it."""
+        return self.node(name) or self.node(f"{self.name}-{name}")
+
     def node(self, name: str) -> Node | None:
         return next((node for node in self.nodes if node.name == name), None)

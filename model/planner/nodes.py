@@ -5,13 +5,12 @@ from typing import Any
 
 from kubewright.model import talos_images
 from kubewright.model.cloud_config import as_meant
+from kubewright.model.labels import REGION, ZONE
 from kubewright.model.plan import CONTROL_PLANE_TAINT, Bandwidth, Node, Plan, Taint
 from kubewright.model.planner import cards, cluster, kubeadm, numbering, placement, proxmox
 from kubewright.model.planner.cards import mac as mac
 from kubewright.model.planner.cascade import Group
 from kubewright.model.planner.draft import Draft
-
-REGION, ZONE = "topology.kubernetes.io/region", "topology.kubernetes.io/zone"
 
 
 def build(draft: Draft) -> tuple[Node, ...]:

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from kubewright.model.config.pools import PoolConfig
 from kubewright.model.config.problems import pick, show
 from kubewright.model.config.settings import Profile, Settings
+from kubewright.model.labels import REGION, ZONE
 from kubewright.model.planner import numbering, placement
 from kubewright.model.planner.cascade import Group, read
 from kubewright.model.planner.cluster import MAX_NAME
 from kubewright.model.planner.draft import Draft, attempt
-from kubewright.model.planner.nodes import REGION, ZONE
 
 MAX_DISKS, MAX_DEVICES, MAX_NICS = 14, 16, 15  # the slots that a Proxmox VM has left
 

@@ -7,8 +7,8 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from kubewright.model.compare import KeyPath
+from kubewright.model.labels import REGION, ZONE
 from kubewright.model.plan import API_PORT, CONTROL_PLANE_TAINT, Node, NodeTalos, Plan
-from kubewright.model.planner.nodes import REGION, ZONE
 from kubewright.model.talos_patches.reading import dotted
 
 KUBEPRISM_PORT = 7445

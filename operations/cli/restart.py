@@ -40,7 +40,7 @@ def _chosen(plan: Plan, names: tuple[str, ...], pools: tuple[str, ...]) -> list[
         raise KubewrightError(f"--pool: {show(pool)} is not a pool of {plan.name}; {pick(pool, known, 'add it')}")
     named = []
     for name in names:
-        if not (node := plan.node(name) or plan.node(f"{plan.name}-{name}")):
+        if not (node := plan.called(name)):
             fix = pick(name, [each.name for each in plan.nodes], "add it")
             raise KubewrightError(f"{show(name)} is not a node of {plan.name}; {fix}")
         named.append(node)

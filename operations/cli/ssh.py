@@ -34,7 +34,7 @@ def command(node: str, remote: tuple[str, ...], stack: str | None, cluster: str 
     if not shutil.which("ssh"):
         raise KubewrightError("ssh is not on PATH; install OpenSSH's client")
     job = stack_state.last_job(stack_state.history(chosen["--stack"], chosen["--cluster"]))
-    if not (found := job.plan.node(node) or job.plan.node(f"{job.plan.name}-{node}")):
+    if not (found := job.plan.called(node)):
         raise KubewrightError(f"there is no node {node}; use one of {some([each.name for each in job.plan.nodes])}")
     for number in (signal.SIGHUP, signal.SIGTERM):  # or a closed terminal would leave the key behind
         signal.signal(number, lambda received, _: sys.exit(128 + received))

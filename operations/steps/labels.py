@@ -2,8 +2,8 @@
 
 import json
 
+from kubewright.model.labels import ZONE
 from kubewright.model.plan import Node
-from kubewright.model.planner.nodes import ZONE
 from kubewright.operations.clients.https import Json, Refused
 from kubewright.operations.reporting.progress import say
 from kubewright.operations.steps.live import Live

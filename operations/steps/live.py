@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 
 from kubewright.model.errors import NodeError
+from kubewright.model.labels import ZONE
 from kubewright.model.plan import Node
-from kubewright.model.planner.nodes import ZONE
 from kubewright.model.run import Job
 from kubewright.operations.clients.etcd import Etcd, Member
 from kubewright.operations.clients.https import Json
@@ -149,11 +149,7 @@ class Live:
         self.await_on(node, "the control plane", serving)
 
     def await_services(self, node: Node, timeout: float | None = None) -> None:
-        def well() -> None:
-            if ailment := self.distribution.ailment(node):
-                raise NotYet(ailment)
-
-        self.await_on(node, "its services", well, timeout)
+        self.await_on(node, "its services", lambda: self.distribution.require_well(node), timeout)
 
     def await_ready(self, node: Node) -> None:
         def ready() -> None:

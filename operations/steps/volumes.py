@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from kubewright.model.errors import KubewrightError
+from kubewright.model.labels import ZONE
 from kubewright.model.plan import Node
-from kubewright.model.planner.nodes import ZONE
 from kubewright.operations.clients.https import Json
 from kubewright.operations.steps.live import Live
 

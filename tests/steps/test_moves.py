@@ -5,7 +5,7 @@ import copy
 import pytest
 
 from kubewright.model.errors import KubewrightError
-from kubewright.model.planner.nodes import ZONE
+from kubewright.model.labels import ZONE
 from tests.steps.test_waves import acts, interrupted, names, running, volume
 from tests.steps.world import Killed, assert_converged, on_proxmox
 

@@ -17,9 +17,9 @@ from kubewright.model.errors import KubewrightError
 from kubewright.model.history import History, StoredMachine
 from kubewright.model.identity import Authority, Identity
 from kubewright.model.intent import decide
+from kubewright.model.labels import ZONE
 from kubewright.model.load import parse, read_stack_file
 from kubewright.model.plan import Node
-from kubewright.model.planner.nodes import ZONE
 from kubewright.model.run import Job
 from kubewright.model.versions import minor
 from kubewright.operations.clients.etcd import Member, NoQuorum
