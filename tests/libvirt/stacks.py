@@ -88,3 +88,9 @@ def idle_image(path, tag="", size="64M"):
     subprocess.run(["qemu-img", "convert", "-f", "raw", "-O", "qcow2", raw, path], check=True)
     subprocess.run(["qemu-img", "resize", "-q", path, size], check=True)
     return path
+
+
+def assert_destroy_leaves_only_the_image(project, host):
+    project.destroy()
+    assert (host.domains(), host.networks()) == ([], [])
+    assert [name.startswith("kubewright-") for name in host.volumes()] == [True]

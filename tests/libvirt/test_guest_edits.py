@@ -17,7 +17,7 @@ from tests.lab import wait_for
 from tests.libvirt import vm_image
 from tests.libvirt.stacks import IDENTITY, config, define_as_the_provider_would, hypervisor
 
-pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("live")]
+pytestmark = pytest.mark.slow
 
 GATEWAY = "192.0.2.254"
 ADDRESSES = "ip -o -4 address show scope global | while read -r _ _ _ it _; do echo $it; done | sort"

@@ -21,7 +21,7 @@ UPGRADED = {"cluster.kubernetesVersion": "1.34.3"}
 
 
 @pytest.fixture(scope="module")
-def rack(live, tmp_path_factory):
+def rack(lab, tmp_path_factory):
     edits = {"cluster.kubernetesVersion": "1.33.4", "network.cni": "none", "pools.work": None}
     with Rack(tmp_path_factory.mktemp("rack"), edits) as rack:
         yield rack

@@ -72,7 +72,7 @@ class Node:
 
 
 @pytest.fixture(scope="module")
-def double(live, tmp_path_factory):
+def double(lab, tmp_path_factory):
     edits = {"network.cni": "none", "pools.work": None}
     with Rack(folder := tmp_path_factory.mktemp("rack"), edits) as rack:
         rack.power_on("lab-control-1")

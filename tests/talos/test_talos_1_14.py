@@ -15,7 +15,7 @@ CONTROL, ADDRESS = "lab-control-1", "192.0.2.11"
 
 
 @pytest.fixture(scope="module")
-def rack(live, tmp_path_factory):
+def rack(lab, tmp_path_factory):
     edits = {"cluster.talos.version": "1.14.0", "network.cni": "none", "pools.work": None}
     with Rack(tmp_path_factory.mktemp("rack"), edits) as rack:
         rack.power_on(CONTROL)
