@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from pulumi import Output, Resource, ResourceOptions
@@ -13,7 +13,7 @@ from kubewright.components.machine_config.base import MachineConfig
 from kubewright.model.config.stack import SECRET_KEYS
 from kubewright.model.history import INTENT_COMMAND, STEP_COMMAND
 from kubewright.model.plan import Node, Plan
-from kubewright.model.run import Login, Watch, packed
+from kubewright.model.run import Login, Watch, packed, unpacked
 
 
 class Steps:
@@ -25,8 +25,10 @@ class Steps:
         self._secret = bool(context.plan.site.secrets) or any(key not in SECRET_KEYS for key in context.secret_keys)
         self._configs = config.templates if config else ()
         self._parent = parent
+        # Only with a new run, so that a release alone changes no preview.
+        self._guards_talos = "guards" in json.loads(self._run)
         self._rollout: list[Resource] = []
-        self._settled = context.is_settled
+        self._settled, self._stored = context.is_settled, context.history.steps
 
     def job(self, incarnations: Mapping[str, Output[str]]) -> Output[str]:
         incarnations = dict(incarnations)  # `text` runs later, when the caller may have added to its own
@@ -51,10 +53,15 @@ class Steps:
 
     def step(self, verb: str, job: Output[str], after: Sequence[Resource]) -> local.Command:
         # STEP_COMMAND begins with `exec`; otherwise Ctrl-C ends the shell and leaves the step rolling nodes.
-        step = self._command(verb, STEP_COMMAND + verb, job, after)
+        step = self._command(verb, STEP_COMMAND + verb, job.apply(partial(self._as_stored, verb)), after)
         if verb == "rollout":
             self._rollout = [step]
         return step
+
+    def _as_stored(self, verb: str, job: str) -> str:
+        """The same job keeps its bytes, whichever release or zlib wrote them."""
+        stored = self._stored.get(verb, "")
+        return stored if unpacked(stored) == job else packed(job)
 
     @cached_property
     def _packed(self) -> Output[str]:
@@ -63,7 +70,7 @@ class Steps:
     def of_wave(
         self, verb: str, number: int | None, after: Sequence[Resource], machines: Sequence[Output[str]] = ()
     ) -> local.Command:
-        """It never runs again once its run has finished, and another zlib's bytes are then no change."""
+        """It never runs again once its run has finished, whatever its input."""
         verb += f" {number}" if number else ""
         stdin = Output.all(self._packed, *machines).apply(lambda values: str(values[0]))
         return self._command(verb, STEP_COMMAND + verb, stdin, after, ["stdin"] if self._settled else None)
@@ -94,8 +101,6 @@ class Steps:
         """
         # As little as will do: a new input would show as a change to this node.
         servers = (plan.network.vip,) if plan.network.vip else tuple(n.address for n in plan.control_planes)
-        # Only with a new run, so that a release alone changes no preview.
-        with_talos = "guards" in json.loads(self._run)
 
         def login(seed: str) -> Login:
             return Login(distribution=plan.distribution, address=node.address, birth=node.birth, seed=seed)
@@ -106,7 +111,7 @@ class Steps:
                 servers=servers,
                 kubernetes=identity.kubernetes,
                 etcd=identity.etcd,
-                talos=identity.talos if with_talos else None,
+                talos=identity.talos if self._guards_talos else None,
                 login=None if plan.has_kubernetes else login(identity.seed),
             ).model_dump_json(exclude_none=True)
         )

@@ -13,7 +13,7 @@ from kubewright.model import client_configs
 from kubewright.model.errors import KubewrightError
 from kubewright.model.identity import Mark
 from kubewright.model.plan import Node, Plan
-from kubewright.model.run import Job, Run
+from kubewright.model.run import Job, Run, unpacked
 
 Resource = dict[str, Any]  # as `pulumi stack export --show-secrets` lists it
 CLUSTER, POOL = "kubewright:index:Cluster", "kubewright:index:VmPool"
@@ -39,7 +39,7 @@ class History:
     job: Job | None = None  # the input of the last step that succeeded, with the identity
     established: bool = False
     machines: Mapping[str, StoredMachine] = field(default_factory=dict)
-    verbs: frozenset[str] = frozenset()  # the steps that the state holds
+    steps: Mapping[str, str] = field(default_factory=dict, repr=False)  # each one's input as stored, by its verb
     in_line: tuple[str, ...] = ()  # nodes that an unfinished run found or may have left out of service
 
     @property
@@ -110,7 +110,9 @@ def read_history(resources: Iterable[Mapping[str, Any]]) -> History:
         return History()
     try:
         intent = Run.model_validate_json(steps["intent"])
-        jobs = {verb: Job.model_validate_json(steps[verb]) for verb in ("healthy", "prepare") if verb in steps}
+        jobs = {
+            verb: Job.model_validate_json(unpacked(steps[verb])) for verb in ("healthy", "prepare") if verb in steps
+        }
     except ValidationError as error:
         where = ".".join(map(str, error.errors()[0]["loc"]))
         raise KubewrightError(
@@ -123,7 +125,7 @@ def read_history(resources: Iterable[Mapping[str, Any]]) -> History:
         job=max(jobs.values(), key=lambda job: job.run.serial, default=None),
         established=intent.established or "bootstrap" in steps or "healthy" in steps,
         machines=machines,
-        verbs=frozenset(steps),
+        steps=steps,
         in_line=tuple(max(turns)[2].split()) if turns else (),
     )
 

@@ -4,6 +4,7 @@ import base64
 import zlib
 from collections.abc import Callable, Mapping
 from datetime import date
+from functools import lru_cache
 from typing import Any, Literal
 
 from pydantic import Field, PrivateAttr
@@ -11,6 +12,8 @@ from pydantic import Field, PrivateAttr
 from kubewright.model.identity import Authority, Identity
 from kubewright.model.plan import Frozen, Node, Plan
 from kubewright.model.templates import Source, Template
+
+_PACKED = "eN"  # zlib's header, in base64
 
 
 class Run(Frozen):
@@ -80,13 +83,15 @@ class Job(Frozen):
         return derive(self.plan, node)
 
 
+@lru_cache(maxsize=4)
 def packed(job: str) -> str:
-    """A job for the steps of a wave. The state holds two for each wave, and a Plan's nodes are much alike."""
+    """The state holds a job twice for each step, and a Plan's nodes are much alike."""
     return base64.b64encode(zlib.compress(job.encode(), 9)).decode()
 
 
 def unpacked(text: str) -> str:
-    return zlib.decompress(base64.b64decode(text)).decode()
+    """Earlier releases stored a job as it is."""
+    return zlib.decompress(base64.b64decode(text)).decode() if text.startswith(_PACKED) else text
 
 
 class Login(Frozen):

@@ -112,7 +112,7 @@ _ALL: tuple[Spec, ...] = (
     BackendSpec(
         name="docker",
         backend="kubewright.components.machines.docker:DockerBackend",
-        hypervisor="kubewright.operations.machines.docker:Docker",
+        hypervisor="kubewright.operations.machines.docker.hypervisor:Docker",
         programs=("docker",),
         refusals={
             **dict.fromkeys(

@@ -62,7 +62,7 @@ class Cluster(Planned):
             # Before any step that joins: the guard of a machine that was made again refuses to go for a member.
             ready = [bootstrap, *(steps.guard(plan, node, machines[node.name], bootstrap) for node in first)]
             ready += addons.network(depends_on=[bootstrap]) if addons else []
-        if context.is_settled and "take-out" in context.history.verbs:
+        if context.is_settled and "take-out" in context.history.steps:
             steps.of_wave("take-out", None, [prepare])  # a run from before waves has it, and its removal would show
         rebuilt, ready = in_waves(context, steps, ready, machines, replace)
 

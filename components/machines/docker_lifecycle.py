@@ -1,4 +1,4 @@
-"""Making and deleting containers and their network, for the dynamic resources that stand for them."""
+"""Making containers and their network, for the dynamic resources that stand for them."""
 
 import io
 import tarfile
@@ -30,15 +30,6 @@ def create_network(spec: Mapping[str, Any]) -> str:
     if spec.get("mtu"):
         flags.append(f"--opt=com.docker.network.driver.mtu={int(spec['mtu'])}")
     return docker("network", "create", *flags, spec["name"])
-
-
-def delete_network(network: str, owner: str) -> None:
-    """It goes last, so it takes along what interrupted runs made and Pulumi never heard of."""
-    containers = inspect("container", *engine.listed("container", owner=owner))
-    engine.remove_containers(*(found["Id"] for found in containers if found["HostConfig"]["NetworkMode"] == network))
-    engine.remove_volumes(owner=owner)
-    if inspect("network", network):
-        docker("network", "rm", network)
 
 
 def _keys(spec: Mapping[str, Any]) -> bytes:

@@ -1,6 +1,7 @@
 """A container and a network as dynamic resources: a Command has no `read`, and refresh must notice what vanished.
 
 The state holds each provider as a pickled reference to its class. Keep them stateless, and at this path.
+Every preview and destroy waits for their process to import this, so what only `create` needs is imported there.
 """
 
 import sys
@@ -17,7 +18,6 @@ from pulumi.dynamic import (
     UpdateResult,
 )
 
-from kubewright.components.machines import docker_lifecycle
 from kubewright.operations.machines.docker import engine
 
 Properties = dict[str, Any]
@@ -34,7 +34,9 @@ class _Provider(ResourceProvider):
 
 class NetworkProvider(_Provider):
     def create(self, props: Properties) -> CreateResult:
-        return CreateResult(docker_lifecycle.create_network(props), props)
+        from kubewright.components.machines.docker_lifecycle import create_network
+
+        return CreateResult(create_network(props), props)
 
     def diff(self, _id: str, _olds: Properties, _news: Properties) -> DiffResult:
         # The MTU is left out: only a new network takes one, and that would cost every node.
@@ -46,12 +48,14 @@ class NetworkProvider(_Provider):
         return ReadResult(id_, props) if engine.inspect("network", id_) else ReadResult("", {})
 
     def delete(self, _id: str, _props: Properties) -> None:
-        docker_lifecycle.delete_network(_id, _props["owner"])
+        engine.remove_network(_id, _props["owner"])
 
 
 class ContainerProvider(_Provider):
     def create(self, props: Properties) -> CreateResult:
-        return CreateResult(docker_lifecycle.create_container(props), _recorded(props))
+        from kubewright.components.machines.docker_lifecycle import create_container
+
+        return CreateResult(create_container(props), _recorded(props))
 
     def diff(self, _id: str, _olds: Properties, _news: Properties) -> DiffResult:
         # All else only seeds a new container; the rollout looks after running ones.

@@ -26,11 +26,7 @@ def command(verb: str, wave: int | None) -> None:
     if verb == "take-out" and not wave:
         return  # of a finished run from before there were waves
     try:
-        given = (
-            Watch.model_validate_json(text)
-            if verb == "guard"
-            else Live(Job.model_validate_json(unpacked(text) if wave else text))
-        )
+        given = Watch.model_validate_json(text) if verb == "guard" else Live(Job.model_validate_json(unpacked(text)))
     except ValidationError:
         raise KubewrightError(
             "the `kubewright` on PATH cannot read this step's input; it must be the version that the Pulumi "

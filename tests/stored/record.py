@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 
 import yaml
 
-from kubewright.model.run import Job
+from kubewright.model.run import Job, unpacked
 from kubewright.operations.recovery import backup_file
 from tests import lab
 from tests.addons import cilium_operator
@@ -75,7 +75,7 @@ def _up(project, stops_at, folder, stack):
     with project.start_up() as run:
         run.wait_until(job.exists, "bootstrap", 600)
         if "addons" in project.config and not done.exists():
-            _api_server(Job.model_validate_json(job.read_text()), folder, stack)
+            _api_server(Job.model_validate_json(unpacked(job.read_text())), folder, stack)
         done.touch()
         assert bool(run.wait()) == bool(stops_at), run.output
         assert not stops_at or f"exec kubewright step {stops_at}" in run.output, run.output

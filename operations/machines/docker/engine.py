@@ -68,3 +68,12 @@ def remove_volumes(**labels: str) -> None:
     """Those that a plain `docker rm` has left behind."""
     if volumes := listed("volume", **labels):
         docker("volume", "rm", "--force", *volumes)
+
+
+def remove_network(network: str, owner: str) -> None:
+    """It goes last, so it takes along what interrupted runs made and Pulumi never heard of."""
+    containers = inspect("container", *listed("container", owner=owner))
+    remove_containers(*(found["Id"] for found in containers if found["HostConfig"]["NetworkMode"] == network))
+    remove_volumes(owner=owner)
+    if inspect("network", network):
+        docker("network", "rm", network)
