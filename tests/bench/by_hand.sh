@@ -60,8 +60,12 @@ EOF
 
 join() { on "$1" "kubeadm join $net.10:6443 --token $token --discovery-token-unsafe-skip-ca-verification ${2:-} $skip"; }
 join_control_plane() { join "$1" "--control-plane --certificate-key $key" && on "$1" 'systemctl start keepalived'; }
-ready() {
+await() {
+    until kube get "${@/#/node/hand-}" 2>/dev/null; do sleep 0.2; done
     kube wait --for=condition=Ready --timeout=300s "${@/#/node/hand-}"
+}
+ready() {
+    await "$@"
     for workload in deployment/coredns daemonset/kube-proxy; do kube -n kube-system rollout status --timeout=300s $workload; done
 }
 
@@ -100,7 +104,7 @@ rebuild) # with a snapshot first, and for each node a health check, a drain and 
         kube delete node "hand-$node"
         machine "$node"
         if [ "$node" -lt 20 ]; then join_control_plane "$node"; else join "$node"; fi
-        kube wait --for=condition=Ready --timeout=300s "node/hand-$node"
+        await "$node"
     done
     ready "${nodes[@]}"
     exit

@@ -33,6 +33,8 @@ def expected(step, backup):
     age = (datetime.now(UTC) - backup.taken).days
     if kind.rpartition("$")[2].startswith("kubewright:index:") or "MachineConfig$" in kind:
         return step["op"] == "create"
+    if re.fullmatch(r"cluster-(take-out|rejoin)-\d+", name):
+        return step["op"] == "delete" and (age >= 180 or not backup.history.finished)
     if name in STEPS:
         return step["op"] in ("create", "update") and (age >= 180 or not backup.history.finished)
     if name in ("cluster-kubernetes-admin", "cluster-talos-admin"):
