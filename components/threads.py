@@ -1,6 +1,7 @@
 """Blocking work inside a hook."""
 
 import asyncio
+import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar, TypeVarTuple
@@ -9,6 +10,16 @@ T = TypeVar("T")
 Ts = TypeVarTuple("Ts")
 
 _POOL = ThreadPoolExecutor(32)
+_report = sys.unraisablehook
+
+
+def _unless_interrupted(failure: "sys.UnraisableHookArgs") -> None:
+    """After a refusal the engine interrupts the program, which may already be on its way out, joining its threads."""
+    if failure.exc_type is not KeyboardInterrupt:
+        _report(failure)
+
+
+sys.unraisablehook = _unless_interrupted
 
 
 async def in_thread(work: Callable[[*Ts], T], *args: *Ts) -> T:

@@ -1,6 +1,8 @@
 """Outputs in nested values. The programs beside this file cover them on the real engine."""
 
 import asyncio
+import subprocess
+import sys
 from dataclasses import dataclass
 from typing import Any
 
@@ -57,3 +59,18 @@ def test_each_output_that_the_plan_needs_is_named():
     count, values = refused.value.problems
     assert count.startswith("config.count: is an Output")
     assert values.startswith("config.charts.a.values.b: is not known until `up`")
+
+
+def test_an_interrupt_while_the_program_joins_its_threads_prints_no_traceback():
+    program = """
+import signal, threading, time
+from kubewright.components import threads
+
+def late():
+    time.sleep(0.5)  # by then the main thread waits for this one
+    signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+    time.sleep(0.5)
+
+threads._POOL.submit(late)
+"""
+    assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr == ""
