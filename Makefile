@@ -57,9 +57,6 @@ mypy: layout ## Type-check FILES (default: all source)
 test: lint test-tools ## Install what the tests need, lint, and run all but the slow tests
 	$(IN_LANES) -m "not slow" $(ARGS)
 
-# Some of their scenarios go from one patch release to another.
-test-all soak: MORE_KUBERNETES = 1.34.0
-
 test-all: lint test-tools ## The same, with the slow tests. RESUME=1 leaves out the modules that have passed
 	@$(if $(RESUME),,rm -f $(JOURNAL))
 	$(IN_LANES) -m "not soak" --journal=$(JOURNAL) $(ARGS)
@@ -72,7 +69,7 @@ bench: test-tools ## Time Kubewright beside its baselines
 
 test-tools: bytecode
 	@$(VENV) -m compileall -q tests
-	@$(VENV) -m tests.install $(MORE_KUBERNETES)
+	@$(VENV) -m tests.install
 	@$(VENV) -m tests.addons.charts
 
 # pip does this for a wheel only. Under PYTHONDONTWRITEBYTECODE, the program and every step would each compile it all.

@@ -19,11 +19,11 @@ from tests.lab.processes import kubectl
 
 @pytest.fixture(scope="module")
 def project(docker, tmp_path_factory):
-    return cluster.dev(tmp_path_factory.mktemp("dev"), kubernetesVersion="1.33.4")
+    return cluster.dev(tmp_path_factory.mktemp("dev"), kubernetesVersion="1.34.0")
 
 
 def test_a_strangers_container_of_the_same_name_is_refused_and_left_alone(project):
-    stranger = cluster.docker("create", "--name=dev-work-2", node_image.ensure("1.33.4"))
+    stranger = cluster.docker("create", "--name=dev-work-2", node_image.ensure("1.34.0"))
     done = project.up("--skip-preview", check=False)
     assert done.returncode != 0
     assert "dev-work-2: a container of that name exists and is not this cluster's" in done.stdout
@@ -50,7 +50,7 @@ def test_up_finishes_after_being_stopped_in_creation_bootstrap_and_join(project)
     assert_converged(project, control=[1], work=[1, 2])
 
 
-def test_a_minor_upgrade_keeps_every_machine_and_every_write(project):
+def test_an_upgrade_keeps_every_machine_and_every_write(project):
     before = containers()
     project.set("cluster.kubernetesVersion", "1.34.3")
     with cluster.writing(project):

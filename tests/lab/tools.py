@@ -12,7 +12,7 @@ from kubewright.tools.setup.errors import SetupError
 from tests.libvirt import vm_image
 
 HOME = "lab"
-KUBERNETES = ("1.34.3", "1.33.4")
+KUBERNETES = ("1.34.3", "1.34.0", "1.33.4")
 STAND_INS = {name: f"tests.plugins.{name}" for name in ("proxmoxve", "libvirt")}
 PACKAGES = (
     *("curl", "dnsmasq-base", "genisoimage", "iproute2", "iptables", "libvirt-clients", "libvirt-daemon-system"),
@@ -48,14 +48,14 @@ def _system_packages():
     company.install()  # which needs apt's lists
 
 
-def install(kubernetes):
+def install():
     plugins.check_upstream()
     run_together(
         {
             "pulumi": programs.pulumi,
             "kubectl": programs.kubectl,
             **{f"{name} plugin for tests": partial(install_plugin, name) for name in plugins.NAMES},
-            **{f"node image {version}": partial(node_image.prepare, version) for version in kubernetes},
+            **{f"node image {version}": partial(node_image.prepare, version) for version in KUBERNETES},
             "Slurm's node image": slurm.prepare,
             "VM image": vm_image.disk,
             "talosctl": programs.talosctl,
@@ -68,8 +68,7 @@ def install(kubernetes):
 
 
 def main():
-    """Arguments are further versions of Kubernetes."""
     try:
-        install([*KUBERNETES, *sys.argv[1:]])
+        install()
     except SetupError as error:
         sys.exit(f"error: {error}")
