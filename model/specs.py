@@ -138,6 +138,7 @@ _ALL: tuple[Spec, ...] = (
             "cloudInit": "Talos does not run cloud-init; use cluster.talos.patches",
         },
         effects={
+            "cluster.proxy": "restart",
             **dict.fromkeys(("disk", "disks.NAME.size"), "restart"),  # it grows a file system only at boot
             "disks.NAME.mount": "rebuild",  # a volume is labelled after its mount, and a second finds no room
             "cluster.endpoint": "restart",
@@ -164,7 +165,6 @@ _ALL: tuple[Spec, ...] = (
         machine_config="kubewright.components:KubeadmMachineConfig",
         programs=("kubectl",),
         keys=("sshKeys", "cloudInit", "kubeadm", *_KUBERNETES_KEYS),
-        effects={"cluster.proxy": "update"},
         oldest_kubernetes=(1, 32),
         cnis=("cilium", "bridge", "none"),
         minimums={"cpu": (2, ""), "memory": (1700, "Mi")},
@@ -179,7 +179,6 @@ _ALL: tuple[Spec, ...] = (
         node_image="kubewright.tools.node_image.slurm:ensure",
         shares_files=True,
         keys=("sshKeys", "cloudInit", "slurm"),
-        effects={"cluster.proxy": "update"},
         kubernetes=False,
     ),
     DistributionSpec(
@@ -187,7 +186,6 @@ _ALL: tuple[Spec, ...] = (
         title="none",
         distribution="kubewright.operations.distributions.bare:Bare",
         keys=("sshKeys", "cloudInit"),
-        effects={"cluster.proxy": "update"},
         clustered=False,
         kubernetes=False,
     ),

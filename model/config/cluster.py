@@ -35,7 +35,7 @@ class ClusterConfig(Settings, SiteKeys):
         description=f"What turns machines into a cluster: {either(DISTRIBUTIONS)}. `none` makes machines only."
     )
     kubernetes_version: Version | None = Field(
-        None, description="Such as 1.34.3; required with Talos and kubeadm. Raising it upgrades in place."
+        None, description="Such as 1.34.3; required with Talos and kubeadm. An edit is rolled out in place."
     )
     endpoint: Annotated[str, net.server(API_PORT, "https://api.example.org:6443")] | None = Field(
         None, description="The API's URL for clients and nodes. Default: the VIP, else the only control plane."

@@ -32,7 +32,7 @@ def _plain(name: str) -> Any:
 
 class Site(Frozen):
     ntp: Annotated[tuple[str, ...], Edit("update", "cluster.ntp", "time servers", just())] = ()
-    proxy: Annotated[Proxy | None, Edit("restart", "cluster.proxy", show=just(), of=_plain("proxy"))] = None
+    proxy: Annotated[Proxy | None, Edit("update", "cluster.proxy", show=just(), of=_plain("proxy"))] = None
     # each one PEM certificate or more
     trusted_cas: Annotated[tuple[str, ...], Edit("update", "cluster.trustedCAs", "trusted CAs", just())] = ()
     # by the host, and port if any, of a registry or a mirror
