@@ -92,6 +92,13 @@ def test_every_difference_is_listed_once_and_what_is_allowed_is_safe(seed):
     for old, new, _, _ in walk(seed):
         found = changes(old, new)
         differing = {node.name for node in (*old.nodes, *new.nodes) if old.node(node.name) != new.node(node.name)}
+        if new.docker:  # where a disk's size is no action, and the preview says so
+            resized = [
+                was.model_copy(update={"disk_gib": it.disk_gib}) for it in new.nodes if (was := old.node(it.name))
+            ]
+            idle = differing & {node.name for node in resized if node in new.nodes}
+            assert not idle or "has no effect on docker" in " ".join(found.unreached)
+            differing -= idle
         assert sorted(change.node for change in found) == sorted(differing)
         verdicts.add(refused := bool(refusals(old, new)))
         if refused:
