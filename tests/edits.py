@@ -2,6 +2,8 @@
 
 import copy
 
+# What only the live cluster can refuse, after a run that did not finish.
+REFUSED_LATE = "etcd has two members|would downgrade .*, which already serves"
 _ANYWHERE = ("count", "count", "memory", "labels", "generation", "version", "pool", "pool", "address", "batch")
 _OWN = ("named", "named", "patches", "patches")
 _ON_PROXMOX = ("vlan", "host", "maintenance", "datastore", "disks")

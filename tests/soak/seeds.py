@@ -9,7 +9,7 @@ import re
 import subprocess
 from contextlib import ExitStack, suppress
 
-from tests.edits import random_edit
+from tests.edits import REFUSED_LATE, random_edit
 
 PER_CLUSTER = 10  # seeds, each of which goes on from the one before
 UP = ("pulumi", "--non-interactive", "up", "--yes", "--skip-preview")
@@ -74,13 +74,14 @@ class Seed:
         print(json.dumps(project.config), *changes, sep="\n", flush=True)
         cues = [change["node"] + cue for change in changes if change.get("node") for cue in CUES[change["action"]]]
         self._troubled(UP, cues, [self._cut_power, self._cut_power, self._delete_worker])
-        # Taking an edit back can be refused, as an upgrade can. Then it is finished instead.
-        if self.rng.random() < 0.4:
-            edited, project.config = project.config, before
-            if not self._plan():
-                project.config = edited
-            print("taken back" if project.config is before else "refused to take back", flush=True)
-        self._up()
+        # Go on, or take the edit back. If the one is refused, the other must do.
+        first, second = (before, project.config) if self.rng.random() < 0.4 else (project.config, before)
+        print("taking it back" if first is before else "going on", flush=True)
+        project.config = first
+        if not (self._plan() and self._up(unless=REFUSED_LATE)):
+            print("that is refused", flush=True)
+            project.config = second
+            self._up()
 
     def _repair(self):
         for fault in self.rng.sample([self._cut_power, self._delete_worker, self._cordon], 2)[::-1]:
@@ -139,12 +140,13 @@ class Seed:
         assert "Traceback" not in done.stdout, done.stdout
         return None if done.returncode else json.JSONDecoder().raw_decode(done.stdout, done.stdout.index("{\n"))[0]
 
-    def _up(self):
+    def _up(self, unless=None):
         """One more does it, but a node that is down for no reason that a refresh shows gets its wave in the second."""
         done = self.project.up("--skip-preview", "--refresh", check=False)
         if "is out of service and has a later wave" in done.stdout:
             done = self.project.up("--skip-preview", check=False)
-        assert done.returncode == 0, done.stdout
+        assert done.returncode == 0 or (unless and re.search(unless, done.stdout)), done.stdout
+        return done.returncode == 0
 
     def _assert_as_planned(self):
         nodes = self.project.outputs()["nodes"]

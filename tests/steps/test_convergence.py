@@ -1,12 +1,13 @@
 """The real planner and steps on a cluster in memory, under seeded random edits, kills and dead nodes."""
 
 import random
+import re
 from contextlib import suppress
 
 import pytest
 
 from kubewright.model.errors import ConfigError, KubewrightError
-from tests.edits import random_edit
+from tests.edits import REFUSED_LATE, random_edit
 from tests.steps.world import Killed, World, assert_converged, dev, on_proxmox
 
 pytestmark = pytest.mark.usefixtures("simulated")
@@ -53,7 +54,7 @@ def play(seed):
                 world.up_again_if_told(choice)
             except KubewrightError as refusal:
                 assert attempt == 0, refusal
-                assert isinstance(refusal, ConfigError) or "etcd has two members" in str(refusal), refusal
+                assert isinstance(refusal, ConfigError) or re.search(REFUSED_LATE, str(refusal)), refusal
                 world.refresh()
             else:
                 config = choice
