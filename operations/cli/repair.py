@@ -40,6 +40,7 @@ def command(stack: str | None, cluster: str | None, yes: bool) -> None:
     if found.history.established:
         repair.revive(live, troubles)
         repair.mend(live, troubles, _look(found))
+        live.await_endpoint()  # the refresh reads the add-ons, and Talos may take a minute to move the VIP
     repair.converge(stack, found)
     if troubles := _look(stack_state.stored(stack, cluster)):
         raise KubewrightError(_left(troubles, live.plan))

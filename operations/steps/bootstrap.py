@@ -4,7 +4,6 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from kubewright.model.endpoint import for_runs
 from kubewright.model.errors import KubewrightError
 from kubewright.model.plan import Node
 from kubewright.operations.distributions.base import Presence
@@ -33,9 +32,7 @@ def bootstrap(live: Live) -> None:
     # Only under `kubewright restore`: a finished run's steps run again when, for one, the Proxmox token changes.
     if live.run.restoring and not live.run.established and RESTORE_VARIABLE in os.environ:
         _forget_old_nodes(live)
-    if live.plan.addons.releases() and (endpoint := for_runs(live.plan)):
-        # The Kubernetes provider tries this address once, and then takes the cluster for dead.
-        wait("cluster", f"the API at {endpoint}", lambda: live.kube.require_ready(endpoint), live.limits.timeout)
+    live.await_endpoint()
 
 
 def _forget_old_nodes(live: Live) -> None:

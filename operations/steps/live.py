@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 
+from kubewright.model.endpoint import for_runs
 from kubewright.model.errors import NodeError
 from kubewright.model.labels import ZONE
 from kubewright.model.plan import Node
@@ -134,6 +135,11 @@ class Live:
             wait(node.name, what, condition, timeout or self.limits.timeout)
         except NodeError as error:
             raise NodeError(node.name, error.stage, error.problem, self.distribution.logs(node)) from None
+
+    def await_endpoint(self) -> None:
+        """Before Pulumi's Kubernetes provider starts: it tries this address once, then takes the cluster for dead."""
+        if self.plan.addons.releases() and (endpoint := for_runs(self.plan)):
+            wait("cluster", f"the API at {endpoint}", lambda: self.kube.require_ready(endpoint), self.limits.timeout)
 
     def await_serving(self, node: Node) -> None:
         """Wait until a control plane's etcd member votes and its API server is ready."""

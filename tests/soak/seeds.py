@@ -10,6 +10,7 @@ import subprocess
 from contextlib import ExitStack, suppress
 
 from tests.edits import REFUSED_LATE, random_edit
+from tests.lab.processes import kubectl, wait_for
 
 PER_CLUSTER = 10  # seeds, each of which goes on from the one before
 UP = ("pulumi", "--non-interactive", "up", "--yes", "--skip-preview")
@@ -141,8 +142,16 @@ class Seed:
         return None if done.returncode else json.JSONDecoder().raw_decode(done.stdout, done.stdout.index("{\n"))[0]
 
     def _up(self, unless=None):
-        """One more does it, but a node that is down for no reason that a refresh shows gets its wave in the second."""
+        """One more does it, but for two cases that docs/changing.md has."""
         done = self.project.up("--skip-preview", "--refresh", check=False)
+        if "due to unreachable cluster" in done.stdout:
+            self.project.kubewright("start", check=False)  # which fails where a machine is gone
+            kubeconfig = self.project.folder / "started.kubeconfig"
+            self.project.kubewright("kubeconfig", kubeconfig)
+            ask = ("get", "--raw=/readyz", "--request-timeout=5s")
+            wait_for(lambda: kubectl(kubeconfig, *ask, check=False) == "ok", "the API", 180)
+            kubeconfig.unlink()
+            done = self.project.up("--skip-preview", "--refresh", check=False)
         if "is out of service and has a later wave" in done.stdout:
             done = self.project.up("--skip-preview", check=False)
         assert done.returncode == 0 or (unless and re.search(unless, done.stdout)), done.stdout

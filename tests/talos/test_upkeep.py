@@ -22,6 +22,11 @@ def test_a_cluster_is_restarted_stopped_started_repaired_and_reset(live, tmp_pat
         assert "kept" in project.kubectl("get", "configmaps")
         bench.assert_converged(control=[1], work=[1])
 
+        bench.pve.power_off("lab-control-1")
+        assert "unreachable cluster" in project.up("--skip-preview", "--refresh", check=False).stdout
+        project.kubewright("repair", "--yes")
+        bench.assert_converged(control=[1], work=[1])
+
         project.kubewright("reset", "--confirm=lab")
         project.up("--skip-preview")
         assert "kept" not in project.kubectl("get", "configmaps")
