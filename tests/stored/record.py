@@ -51,7 +51,9 @@ def _hypervisor(project, folder, stack):
             ip(f"link add {bridge} up type bridge")
             stack.callback(ip, f"link delete {bridge}")
     else:
-        stack.enter_context(Pve(folder / "pve")).connect(project)
+        (pve := stack.enter_context(Pve(folder / "pve"))).connect(project)
+        for host in pve.hosts.values():
+            host.mtus["vmbr1"] = 9000
         if "talos" in project.config["cluster"]:
             project.set("cluster.talos.factory", stack.enter_context(Factory(folder)).url)
 

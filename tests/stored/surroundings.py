@@ -19,6 +19,7 @@ REPOSITORY_PORT = 8879
 CHARTS = (
     ("cilium", "1.19.3"),
     ("cilium", "1.20.0"),
+    ("cilium", "1.20.2"),
     ("proxmox-csi-plugin", "0.5.9"),
     ("metrics-server", "3.13.1"),
     ("volcano", "1.15.0"),
