@@ -5,6 +5,7 @@ import pytest
 from kubewright.operations.clients.certificates import throwaway_authority
 from kubewright.operations.clients.https import Refused, Unavailable
 from kubewright.operations.clients.kube import Kube
+from kubewright.operations.distributions.kubeadm import cluster
 from tests.lab import wait_for
 from tests.lab.certificates import Certificates
 from tests.lab.control_plane import start_api_server, start_etcd
@@ -50,3 +51,19 @@ def test_an_eviction_that_a_budget_forbids_is_refused(kube):
     kube.post("/apis/policy/v1/namespaces/default/poddisruptionbudgets", budget)
     with pytest.raises(Refused, match=r"429: .*disruption budget"):
         kube.post(f"{pods}/one/eviction", {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": metadata})
+
+
+def test_a_departing_control_plane_holds_up_kubeadms_add_ons_and_the_pod_that_it_leaves_does_not(kube):
+    for name, version in (("stays", "v1.34.3"), ("goes", "v1.33.4")):
+        metadata = {"name": name, "labels": {"node-role.kubernetes.io/control-plane": ""}}
+        kube.post("/api/v1/nodes", {"metadata": metadata, "status": {"nodeInfo": {"kubeletVersion": version}}})
+        spec = {"nodeName": name, "containers": [{"name": "main", "image": f"example.org:5000/api:{version}"}]}
+        metadata = {"name": f"kube-apiserver-{name}", "labels": {"component": "kube-apiserver"}}
+        kube.post(f"{cluster.SYSTEM}/pods", {"metadata": metadata, "spec": spec})
+
+    def pods():
+        return [pod["spec"]["nodeName"] for pod in kube.items(f"{cluster.SYSTEM}/pods")]
+
+    assert (cluster.clear_for_addons(kube, "1.34.3", {"stays"}), pods()) == (False, ["goes", "stays"])
+    kube.delete("/api/v1/nodes/goes")
+    assert (cluster.clear_for_addons(kube, "1.34.3", {"stays"}), pods()) == (True, ["stays"])

@@ -2,7 +2,7 @@
 
 import secrets
 import string
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 
@@ -12,6 +12,7 @@ from kubewright.model.errors import KubewrightError
 from kubewright.model.kubeadm_patches.merging import Document, merged
 from kubewright.model.plan import Node
 from kubewright.operations.clients.kube import Kube
+from kubewright.operations.distributions.kubeadm.host import VERSION
 from kubewright.operations.distributions.kubeadm.layout import CRI_SOCKET
 from kubewright.operations.distributions.kubeadm.records import NONE, UNFINISHED
 from kubewright.operations.reporting.progress import hide
@@ -22,6 +23,7 @@ _CONFIG = f"{SYSTEM}/configmaps/kubeadm-config"
 _ADDONS_DUE = "kubewright.io/addons-due"
 # There too: a digest of the user's patches that kubeadm's ConfigMap holds.
 PATCHES = "kubewright.io/kubeadm-patches"
+_ROLE = "node-role.kubernetes.io/control-plane"
 _INFO = "/api/v1/namespaces/kube-public/configmaps/cluster-info"
 
 
@@ -101,6 +103,26 @@ def addons_due(kube: Kube) -> bool:
     return noted(kube, _ADDONS_DUE) != NONE
 
 
+def runs(reported: str, version: str) -> bool:
+    return VERSION.findall(reported)[:1] == [version]
+
+
+def clear_for_addons(kube: Kube, version: str, planned: Collection[str]) -> bool:
+    """Whether the planned nodes and all control planes have the version.
+
+    kubeadm skips the add-ons, and succeeds, while it sees an API server's pod of another. A node that was removed or
+    rebuilt leaves such a pod for up to a minute, so that goes here.
+    """
+    for name, node in kube.nodes().items():
+        counts = name in planned or _ROLE in node["metadata"].get("labels", {})
+        if counts and not runs(node["status"]["nodeInfo"]["kubeletVersion"], version):
+            return False
+    for pod in kube.items(f"{SYSTEM}/pods?labelSelector=component=kube-apiserver"):
+        if not runs(pod["spec"]["containers"][0]["image"].rpartition(":")[2], version):
+            kube.delete(f"{SYSTEM}/pods/{pod['metadata']['name']}?gracePeriodSeconds=0")
+    return True
+
+
 def addons_done(kube: Kube) -> None:
     note(kube, _ADDONS_DUE, NONE)
 
@@ -124,7 +146,7 @@ def move_endpoint(kube: Kube, endpoint: str) -> None:
 
 def mark(kube: Kube, node: Node) -> None:
     """What kubeadm put on the Node object when it joined, and needs there to upgrade it."""
-    roles = ("node-role.kubernetes.io/control-plane", "node.kubernetes.io/exclude-from-external-load-balancers")
+    roles = (_ROLE, "node.kubernetes.io/exclude-from-external-load-balancers")
     metadata = {
         "annotations": {"kubeadm.alpha.kubernetes.io/cri-socket": CRI_SOCKET},
         "labels": dict.fromkeys(roles if node.is_control_plane else (), ""),

@@ -362,7 +362,7 @@ class Kubeadm(Linux):
             found = self._kube.find(f"/api/v1/nodes/{node.name}")
             if found is None:
                 raise NotYet("it has not registered")
-            if version and not _runs(found["status"]["nodeInfo"]["kubeletVersion"], version):
+            if version and not cluster.runs(found["status"]["nodeInfo"]["kubeletVersion"], version):
                 raise NotYet("it still reports the old version")
 
         wait(node.name, "the kubelet", reported, self.timeout, 0.2)
@@ -389,12 +389,7 @@ class Kubeadm(Linux):
         if not planned or not cluster.addons_due(self._kube):
             return
         version = self.plan.kubernetes_version or ""
-        statuses = [node["status"] for name, node in self._kube.nodes().items() if self.plan.node(name)]
-        if all(_runs(status["nodeInfo"]["kubeletVersion"], version) for status in statuses):
+        if cluster.clear_for_addons(self._kube, version, {node.name for node in self.plan.nodes}):
             say(self.plan.name, "upgrading the add-ons that kubeadm manages")
             self._kubeadm(planned[0], "add-on upgrade", upgrades.upgrade_addons())
             cluster.addons_done(self._kube)
-
-
-def _runs(reported: str, version: str) -> bool:
-    return host.VERSION.findall(reported)[:1] == [version]

@@ -99,7 +99,12 @@ def upgrade(plan: Plan, node: Node, given: Source, found: Host, first: bool) -> 
 
 
 def upgrade_addons() -> str:
-    return lines(USE_BINARIES, "kubeadm upgrade node phase addon all")
+    return lines(
+        USE_BINARIES,
+        "said=$(kubeadm upgrade node phase addon all)",
+        'printf "%s\\n" "$said"',
+        'case $said in *"have not been upgraded"*) exit 1 ;; esac',  # it skips them, and calls that a success
+    )
 
 
 def renew(plan: Plan, node: Node, given: Source) -> str:
