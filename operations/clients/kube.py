@@ -11,6 +11,8 @@ from kubewright.model.plan import API_PORT
 from kubewright.operations.clients.certificates import client_context
 from kubewright.operations.clients.https import Client, Json, Refused, Unavailable, origin
 
+PATIENCE = 30
+
 
 def _url(server: str) -> str:
     return server if server.startswith("https://") else origin(server, API_PORT)
@@ -19,7 +21,7 @@ def _url(server: str) -> str:
 class Kube:
     """Each server is an address or a URL. A request is retried for `patience` seconds, which outlasts an election."""
 
-    def __init__(self, authority: Authority, servers: Sequence[str], patience: float = 30) -> None:
+    def __init__(self, authority: Authority, servers: Sequence[str], patience: float = PATIENCE) -> None:
         self._client = Client(client_context(authority, "kubewright", ["system:masters"]))
         self._urls = [_url(server) for server in dict.fromkeys(servers)]
         self._patience = patience

@@ -7,7 +7,8 @@ from kubewright.model.run import Watch
 from kubewright.model.specs import DISTRIBUTIONS
 from kubewright.operations.clients.etcd import Etcd, Member
 from kubewright.operations.clients.https import Unavailable
-from kubewright.operations.clients.kube import Kube
+from kubewright.operations.clients.kube import PATIENCE, Kube
+from kubewright.operations.distributions.talos import vip
 from kubewright.operations.distributions.talos.api import credentials
 from kubewright.operations.distributions.talos.etcd import TalosEtcd
 
@@ -34,7 +35,8 @@ def _members(watch: Watch, addresses: list[str], on_talos: bool) -> list[Member]
 def _is_member(watch: Watch) -> bool:
     if watch.login:
         return bool(resolve_name(DISTRIBUTIONS[watch.login.distribution].distribution).is_member(watch))
-    nodes = Kube(watch.kubernetes, watch.servers).nodes()
+    # A guard knows only the VIP, and Talos moves that off a dead node once its lease has run out.
+    nodes = Kube(watch.kubernetes, watch.servers, PATIENCE + (vip.LEASE if watch.talos else 0)).nodes()
     if watch.node in nodes:
         return True
     control_planes = [

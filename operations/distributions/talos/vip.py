@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from kubewright.model.versions import minor, order
 from kubewright.operations.distributions.talos.api import Api
 
-_LEASE = 60  # seconds
+LEASE = 60  # seconds
 _FIXED = {(1, 12): "1.12.11", (1, 13): "1.13.8"}
 
 
@@ -26,4 +26,4 @@ def dead_keys_gone(others: Sequence[Api], last_reset: float | None) -> float:
     """When, on the monotonic clock, the lease of any candidate that has rebooted or was reset will have ended."""
     uptimes = [api.uptime() for api in others]
     ends = [time.monotonic() - uptime for uptime in uptimes] + ([] if last_reset is None else [last_reset])
-    return max(ends) + _LEASE
+    return max(ends) + LEASE
