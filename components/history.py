@@ -34,6 +34,7 @@ class Remembering(ComponentResource):
         # Silence means a new component, or else a refresh or destroy with --run-program, which migrate nothing.
         self.history: History = read_history(own_resources(seen, seen[0]["urn"])) if seen else _from_the_store(urn)
         self._deploying = bool(seen) or not self.history.intent
+        seen.clear()  # the SDK keeps the callback, and with it a copy of the whole state
 
 
 def _ask_engine(function: str, key: str) -> Any:
