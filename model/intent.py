@@ -9,7 +9,7 @@ from kubewright.model.cloud_init_edits import with_unfinished
 from kubewright.model.dropped import Dropped, dropped
 from kubewright.model.errors import ConfigError
 from kubewright.model.history import History
-from kubewright.model.plan import Plan
+from kubewright.model.plan import Node, Plan
 from kubewright.model.refusals import refusals
 from kubewright.model.run import Run
 from kubewright.model.words import some
@@ -63,6 +63,7 @@ def decide(plan: Plan, history: History, today: date, supplied_identity: str | N
         plan=plan,
         established=history.established,
         departing=departing,
+        abandoned=_abandoned(history, {*before, *planned}),
         rebuilding=rebuilding,
         waves=waves.rebuilds(losing, running, plan, first) if running else (),
         in_line=tuple(first),
@@ -87,6 +88,13 @@ def decide(plan: Plan, history: History, today: date, supplied_identity: str | N
     if last and not history.finished:
         notes.append("the last run did not finish: this one completes or undoes it")
     return Intent(run, run.model_dump_json(exclude_none=True), tuple(consequences), tuple(notes))
+
+
+def _abandoned(history: History, known: set[str]) -> tuple[Node, ...]:
+    """Such a node may have joined before its machine was lost."""
+    last = history.intent
+    earlier = (*last.abandoned, *last.plan.nodes) if last and not history.finished else ()
+    return tuple({node.name: node for node in earlier if node.name not in known}.values())
 
 
 def _disks_of_unfinished(plan: Plan, history: History) -> list[str]:

@@ -24,6 +24,7 @@ class Run(Frozen):
     plan: Plan
     established: bool = False  # etcd was started in an earlier run, so a new one must never be
     departing: tuple[Node, ...] = ()  # machines that the Plan lacks, as they were
+    abandoned: tuple[Node, ...] = ()  # nodes that only unfinished runs planned, and that the state has no machine of
     rebuilding: tuple[Node, ...] = ()  # machines that will be replaced, as they were
     waves: tuple[tuple[str, ...], ...] = ()  # those of them that have a machine to lose, in turn
     in_line: tuple[str, ...] = ()  # the nodes that were, or may have been, out of service when the run began
@@ -43,7 +44,8 @@ class Run(Frozen):
 
     def settled(self, plan: Plan) -> "Run":
         """With that Plan, and no machine coming or going: for commands that only look."""
-        return self.model_copy(update={"plan": plan, "departing": (), "rebuilding": (), "waves": (), "creating": ()})
+        nobody = dict.fromkeys(("departing", "abandoned", "rebuilding", "waves", "creating"), ())
+        return self.model_copy(update={"plan": plan, **nobody})
 
 
 class Credentials(Frozen):

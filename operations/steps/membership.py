@@ -63,6 +63,10 @@ def forget(live: Live, node: Node) -> None:
     """Clear what the cluster remembers of a node that is dead or was never whole. There is nothing to drain."""
     if node.is_control_plane:
         leave_etcd(live, node)
+    delete_node(live, node)
+
+
+def delete_node(live: Live, node: Node) -> None:
     if live.kube.find(f"/api/v1/nodes/{node.name}"):
         live.kube.delete(f"/api/v1/nodes/{node.name}")
         say(node.name, "Node deleted")

@@ -13,7 +13,14 @@ from kubewright.operations.steps.claim import provide_image
 from kubewright.operations.steps.drain import is_disrupted
 from kubewright.operations.steps.gate import require_healthy_others
 from kubewright.operations.steps.live import Live, member_of
-from kubewright.operations.steps.membership import forget, is_one_of_two, next_turn, working_and_dead
+from kubewright.operations.steps.membership import (
+    delete_node,
+    forget,
+    is_one_of_two,
+    leave_etcd,
+    next_turn,
+    working_and_dead,
+)
 from kubewright.operations.steps.snapshots import keep_snapshot
 from kubewright.operations.steps.volumes import require_consent, require_movable
 
@@ -34,6 +41,7 @@ def prepare(live: Live) -> str:
     if live.has_kubernetes and live.run.established:
         _wake_control_plane(live, staying, [*rebuilding, *live.run.departing], machines)
         _resume(live, staying)
+        _forget_abandoned(live, machines)
         vanished = _vanished(live, machines)
         if live.run.new_endpoint:
             _require_endpoint(live)
@@ -140,6 +148,16 @@ def _resume(live: Live, staying: list[Node]) -> None:
         in_etcd = not node.is_control_plane or member_of(node, live.etcd_members())
         if live.reach(node) is not Presence.MEMBER or not in_etcd:
             forget(live, node)
+
+
+def _forget_abandoned(live: Live, machines: dict[str, Machine]) -> None:
+    taken = {node.address for node in (*live.plan.nodes, *live.run.plan.nodes, *live.run.departing)}
+    for node in (node for node in live.run.abandoned if node.name not in machines):
+        # etcd's members are found by address, which may be another node's by now.
+        if node.is_control_plane and node.address not in taken and member_of(node, live.etcd_members()):
+            keep_snapshot(live)
+            leave_etcd(live, node)
+        delete_node(live, node)
 
 
 def _clear_the_dead(live: Live, rebuilding: list[Node], vanished: list[Node]) -> None:

@@ -150,3 +150,17 @@ def test_a_machine_that_vanished_unnoticed_points_to_refresh(world):
     with pytest.raises(KubewrightError, match="dev-work-1: the machine is gone; run `pulumi up --refresh`"):
         world.up(config)
     assert world.acts == []
+
+
+@pytest.mark.parametrize(("pool", "count", "name"), [("work", 3, "dev-work-3"), ("control", 5, "dev-control-5")])
+def test_a_node_that_joined_in_a_failed_run_and_lost_its_machine_is_forgotten_with_the_edit(world, pool, count, name):
+    grown = dev()
+    grown["pools"][pool]["count"] = count
+    world.bad = lambda node: "services" if node.name == name else None
+    with pytest.raises(KubewrightError, match="a service fails"):
+        world.up(grown)
+    assert name in world.nodes
+    del world.boxes[name]
+    world.refresh()
+    world.up(dev())
+    assert_converged(world, dev())
