@@ -8,6 +8,7 @@ import pytest
 
 from kubewright.model.history import read_history
 from kubewright.model.plan import Addons, Cilium
+from kubewright.operations.distributions.kubeadm import layout
 from kubewright.operations.steps.live import Live
 from kubewright.operations.steps.workloads import cni_faults, workloads
 from kubewright.tools import node_image
@@ -16,14 +17,17 @@ from tests.docker.cluster import assert_converged, containers, kill_at
 from tests.lab import Project, wait_for
 from tests.lab.processes import kubectl
 
+KUBELET_VERSION = ("exec", "dev-control-1", f"{layout.BIN}/kubelet", "--version")
+UPGRADING = ("exec", "dev-control-1", "sh", "-c", f"ls {layout.UPGRADING} || true")
+
 
 @pytest.fixture(scope="module")
 def project(docker, tmp_path_factory):
-    return cluster.dev(tmp_path_factory.mktemp("dev"), kubernetesVersion="1.34.0")
+    return cluster.dev(tmp_path_factory.mktemp("dev"), kubernetesVersion="1.33.4")
 
 
 def test_a_strangers_container_of_the_same_name_is_refused_and_left_alone(project):
-    stranger = cluster.docker("create", "--name=dev-work-2", node_image.ensure("1.34.0"))
+    stranger = cluster.docker("create", "--name=dev-work-2", node_image.ensure("1.33.4"))
     done = project.up("--skip-preview", check=False)
     assert done.returncode != 0
     assert "dev-work-2: a container of that name exists and is not this cluster's" in done.stdout
@@ -50,11 +54,19 @@ def test_up_finishes_after_being_stopped_in_creation_bootstrap_and_join(project)
     assert_converged(project, control=[1], work=[1, 2])
 
 
-def test_an_upgrade_keeps_every_machine_and_every_write(project):
+def test_a_minor_upgrade_keeps_every_machine_and_every_write(project):
+    def api_server():
+        return cluster.docker("exec", "dev-control-1", "sh", "-c", "pidof kube-apiserver || true")
+
     before = containers()
     project.set("cluster.kubernetesVersion", "1.34.3")
-    with cluster.writing(project):
-        output = project.up("--skip-preview").stdout
+    with cluster.writing(project), project.start_up() as run:
+        run.wait_until(lambda: "v1.34.3" in cluster.docker(*KUBELET_VERSION), "the new kubelet", 600)
+        run.wait_until(lambda: cluster.docker(*UPGRADING) == "", "the end of the control plane's upgrade")
+        serving = api_server()
+        assert run.wait() == 0, run.output
+    assert api_server() == serving, "it restarted after its upgrade had ended"
+    output = run.output
     assert [name for name, _ in cluster.events(output, "changing")] == sorted(before)
     assert containers() == before
     cluster.assert_version(project, "v1.34.3")

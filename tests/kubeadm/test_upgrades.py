@@ -37,6 +37,13 @@ def test_an_upgrade_is_due_until_all_of_it_is_done(running, unfinished, reason):
     assert upgrade_due(running, unfinished) == reason
 
 
+@pytest.mark.parametrize(("kubelet", "new_minor"), [("1.33.4", True), ("1.34.0", False)])
+def test_a_minor_is_new_until_the_kubelet_has_it(kubelet, new_minor):
+    assert (
+        upgrades.due(WORKER, {"versions": versions(kubelet, "1.34.3"), "unfinished": ""}, TODAY).new_minor is new_minor
+    )
+
+
 def test_reverting_a_half_done_upgrade_says_to_finish_it():
     with pytest.raises(NodeError, match=r"cannot go back to 1\.34\.3; set cluster\.kubernetesVersion to 1\.35\.0"):
         upgrade_due(versions("1.34.3", "1.35.0"))

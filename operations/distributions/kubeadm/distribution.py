@@ -181,7 +181,8 @@ class Kubeadm(Linux):
             self._shared.publish(node)
             version = node.kubernetes_version or ""
             first = node.is_control_plane and cluster.begin_upgrade(self._kube, version, found.etcd_tag)
-            self._kubeadm(node, "kubeadm upgrade", upgrades.upgrade(self.plan, node, self._source(node), found, first))
+            script = upgrades.upgrade(self.plan, node, self._source(node), found, first, due.new_minor)
+            self._kubeadm(node, "kubeadm upgrade", script)
         if patched.disrupts(edited):
             found = self._inspect(node)
             script = patched.reconfigure(self.plan, node, self._source(node), found, self.job.identity, edited)

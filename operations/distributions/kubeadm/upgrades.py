@@ -37,10 +37,13 @@ class Due:
 
     upgrade: str | None
     renewal: str | None
+    new_minor: bool
 
 
 def due(node: Node, answers: Mapping[str, str], renew_before: date) -> Due:
-    return Due(_upgrade_due(node, answers), _renewal_due(node, answers, renew_before))
+    minors = {minor(version) for version in VERSION.findall(answers["versions"])}
+    new_minor = minors != {minor(node.kubernetes_version or "")}
+    return Due(_upgrade_due(node, answers), _renewal_due(node, answers, renew_before), new_minor)
 
 
 def _upgrade_due(node: Node, answers: Mapping[str, str]) -> str | None:
@@ -81,8 +84,14 @@ def _renewal_due(node: Node, answers: Mapping[str, str], renew_before: date) -> 
     return f"certificates expire on {expiry}" if expiry < renew_before else None
 
 
-def upgrade(plan: Plan, node: Node, given: Source, found: Host, first: bool) -> str:
+def upgrade(plan: Plan, node: Node, given: Source, found: Host, first: bool, new_minor: bool) -> str:
     """The kubelet goes last: it must never be newer than its API server."""
+    restart = "systemctl restart kubelet"
+    if new_minor and node.is_control_plane:
+        # The next minor's kubelet may hash the manifests otherwise. It would then kill the pods, seconds after it has
+        # started and they have been seen to work.
+        stop = pods.stop(node, " ".join(pods.ALL))
+        restart = lines("systemctl stop kubelet", stop, "systemctl start kubelet", pods.await_api(plan, node))
     return lines(
         USE_BINARIES,
         f"touch {UPGRADING}\nsync {STATE}",
@@ -93,7 +102,7 @@ def upgrade(plan: Plan, node: Node, given: Source, found: Host, first: bool) -> 
         f"kubeadm upgrade {'apply' if first else 'node'} --config {_CONFIG}",
         software.link(node, found),
         kubelet.configure(plan, given, found),
-        "systemctl restart kubelet",
+        restart,
         f"rm {UPGRADING}",
     )
 
