@@ -6,6 +6,7 @@ import tests.lab
 from tests.addons import charts
 from tests.lab import network, tools
 from tests.lab.namespaces import MARKER
+from tests.lab.processes import give_way
 
 pytest_plugins = ["tests.lab.journal"]
 
@@ -26,6 +27,11 @@ def pytest_collection_modifyitems(items):
     modules = {item.path for item in items if "live" in item.fixturenames}
     for item in items:
         item.add_marker(pytest.mark.xdist_group("live" if item.path in modules else "rest"))
+
+
+def pytest_runtest_setup(item):
+    if item.nodeid.endswith("@rest"):  # the live lane is the longer one, and mostly waits
+        give_way()
 
 
 @pytest.fixture(scope="module", autouse=True)

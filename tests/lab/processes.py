@@ -6,6 +6,7 @@ import signal
 import subprocess
 import time
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 
@@ -24,6 +25,20 @@ def wait_for(condition, what, timeout=60):
 
 def tail(text, lines=60):
     return "\n".join(text.splitlines()[-lines:])
+
+
+@cache
+def give_way():
+    """From now on this process, and all that it starts, gets little but the CPU time that others leave."""
+    os.setsid()
+    os.nice(10)
+    _weigh_session(os.getpid())
+
+
+def _weigh_session(leader):
+    """A kernel with autogroups shares the CPU between sessions, whatever the niceness of their processes."""
+    with suppress(OSError):
+        Path(f"/proc/{leader}/autogroup").write_text(str(os.nice(0)))
 
 
 class Daemon:
@@ -45,6 +60,7 @@ class Daemon:
                 cwd=cwd,
                 start_new_session=True,
             )
+        _weigh_session(self.process.pid)
 
     def __enter__(self):
         return self
