@@ -8,6 +8,7 @@ from pydantic import AfterValidator
 from kubewright.model import edits
 from kubewright.model.cloud_config import as_meant
 from kubewright.model.effects import Edit, arrow, just, keys
+from kubewright.model.labels import CONTROL_PLANE
 from kubewright.model.plan.base import Frozen, Role
 from kubewright.model.plan.kubeadm import KUBEADM_EDITS, NodeKubeadm
 from kubewright.model.plan.proxmox import Vm
@@ -51,7 +52,7 @@ class Taint(Frozen):
     effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"]
 
 
-CONTROL_PLANE_TAINT = Taint(key="node-role.kubernetes.io/control-plane", effect="NoSchedule")
+CONTROL_PLANE_TAINT = Taint(key=CONTROL_PLANE, effect="NoSchedule")
 
 
 class Image(Frozen):

@@ -3,6 +3,7 @@
 from pkgutil import resolve_name
 
 from kubewright.model.errors import KubewrightError
+from kubewright.model.labels import CONTROL_PLANE
 from kubewright.model.run import Watch
 from kubewright.model.specs import DISTRIBUTIONS
 from kubewright.operations.clients.etcd import Etcd, Member
@@ -42,7 +43,7 @@ def _is_member(watch: Watch) -> bool:
     control_planes = [
         address["address"]
         for node in nodes.values()
-        if "node-role.kubernetes.io/control-plane" in node["metadata"].get("labels", {})
+        if CONTROL_PLANE in node["metadata"].get("labels", {})
         for address in node["status"].get("addresses", [])
         if address["type"] == "InternalIP"
     ]

@@ -30,7 +30,7 @@ def await_addons(live: Live) -> None:
     """And the API at its shared address."""
     timeout = live.limits.timeout
     if vip := live.plan.network.vip:
-        wait("cluster", f"the API at {vip}", lambda: live.kube.require_ready(vip), timeout)
+        live.await_api(vip, timeout)
 
     def running() -> None:
         if lagging := [lag for _, lag in workloads(live) if lag]:

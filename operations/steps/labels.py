@@ -2,14 +2,14 @@
 
 import json
 
-from kubewright.model.labels import ZONE
+from kubewright.model.labels import CONTROL_PLANE, ZONE
 from kubewright.model.plan import Node
 from kubewright.operations.clients.https import Json, Refused
 from kubewright.operations.reporting.progress import say
 from kubewright.operations.steps.live import Live
 
 _OURS = "kubewright.io/managed"  # what the Plan put there, so that a removal leaves everyone else's alone
-_CONTROL_PLANE_TAINT = ["node-role.kubernetes.io/control-plane", "NoSchedule"]  # distributions add it by themselves
+_CONTROL_PLANE_TAINT = [CONTROL_PLANE, "NoSchedule"]  # distributions add it by themselves
 
 
 def label_patch(node: Node, found: Json) -> Json | None:

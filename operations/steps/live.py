@@ -136,10 +136,13 @@ class Live:
         except NodeError as error:
             raise NodeError(node.name, error.stage, error.problem, self.distribution.logs(node)) from None
 
+    def await_api(self, server: str, timeout: float) -> None:
+        wait("cluster", f"the API at {server}", lambda: self.kube.require_ready(server), timeout)
+
     def await_endpoint(self) -> None:
         """Before Pulumi's Kubernetes provider starts: it tries this address once, then takes the cluster for dead."""
         if self.plan.addons.releases() and (endpoint := for_runs(self.plan)):
-            wait("cluster", f"the API at {endpoint}", lambda: self.kube.require_ready(endpoint), self.limits.timeout)
+            self.await_api(endpoint, self.limits.timeout)
 
     def await_serving(self, node: Node) -> None:
         """Wait until a control plane's etcd member votes and its API server is ready."""

@@ -199,7 +199,7 @@ def _require_endpoint(live: Live) -> None:
     """Before the kubeconfig, the provider and the nodes are pointed at it."""
     endpoint = for_runs(live.plan) or ""
     try:
-        wait("cluster", f"the API at {endpoint}", lambda: live.kube.require_ready(endpoint), live.limits.health_timeout)
+        live.await_api(endpoint, live.limits.health_timeout)
     except NodeError as error:
         raise KubewrightError(
             f"cluster.endpoint: {endpoint} does not serve this cluster's API ({error.problem}); "

@@ -10,6 +10,7 @@ import yaml
 
 from kubewright.model.errors import KubewrightError
 from kubewright.model.kubeadm_patches.merging import Document, merged
+from kubewright.model.labels import CONTROL_PLANE
 from kubewright.model.plan import Node
 from kubewright.operations.clients.kube import Kube
 from kubewright.operations.distributions.kubeadm.host import VERSION
@@ -23,7 +24,6 @@ _CONFIG = f"{SYSTEM}/configmaps/kubeadm-config"
 _ADDONS_DUE = "kubewright.io/addons-due"
 # There too: a digest of the user's patches that kubeadm's ConfigMap holds.
 PATCHES = "kubewright.io/kubeadm-patches"
-_ROLE = "node-role.kubernetes.io/control-plane"
 _INFO = "/api/v1/namespaces/kube-public/configmaps/cluster-info"
 
 
@@ -114,7 +114,7 @@ def clear_for_addons(kube: Kube, version: str, planned: Collection[str]) -> bool
     rebuilt leaves such a pod for up to a minute, so that goes here.
     """
     for name, node in kube.nodes().items():
-        counts = name in planned or _ROLE in node["metadata"].get("labels", {})
+        counts = name in planned or CONTROL_PLANE in node["metadata"].get("labels", {})
         if counts and not runs(node["status"]["nodeInfo"]["kubeletVersion"], version):
             return False
     for pod in kube.items(f"{SYSTEM}/pods?labelSelector=component=kube-apiserver"):
@@ -146,7 +146,7 @@ def move_endpoint(kube: Kube, endpoint: str) -> None:
 
 def mark(kube: Kube, node: Node) -> None:
     """What kubeadm put on the Node object when it joined, and needs there to upgrade it."""
-    roles = (_ROLE, "node.kubernetes.io/exclude-from-external-load-balancers")
+    roles = (CONTROL_PLANE, "node.kubernetes.io/exclude-from-external-load-balancers")
     metadata = {
         "annotations": {"kubeadm.alpha.kubernetes.io/cri-socket": CRI_SOCKET},
         "labels": dict.fromkeys(roles if node.is_control_plane else (), ""),

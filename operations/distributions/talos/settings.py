@@ -6,6 +6,7 @@ from ipaddress import ip_network
 from typing import Any
 from urllib.parse import urlsplit
 
+from kubewright.model.labels import CONTROL_PLANE
 from kubewright.model.plan import Disk, Node, Plan
 from kubewright.model.talos_patches.owned import (
     KUBEPRISM_PORT,
@@ -19,7 +20,6 @@ from kubewright.model.talos_patches.owned import (
 from kubewright.operations.distributions.base import own_labels
 
 Document = dict[str, Any]
-_CONTROL_PLANE_TAINT = "node-role.kubernetes.io/control-plane"
 
 
 def settings(plan: Plan, node: Node) -> list[Document]:
@@ -53,7 +53,7 @@ def _addresses(node: Node) -> dict[int, str]:
 
 
 def _takes_workloads(node: Node) -> bool:
-    return all(taint.key != _CONTROL_PLANE_TAINT for taint in node.taints)
+    return all(taint.key != CONTROL_PLANE for taint in node.taints)
 
 
 def _machine(plan: Plan, node: Node) -> Document:
