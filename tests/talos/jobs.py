@@ -69,7 +69,7 @@ def firewall():
     documents = [
         {"kind": "NetworkDefaultActionConfig", "ingress": "block"},
         rule("apis", [6443, 10250, "50000-50001"], "192.0.2.0/24"),
-        rule("etcd", ["2379-2383"], *(f"192.0.2.{number}/32" for number in (11, 12, 13))),
+        rule("etcd", ["2379-2383"], *(f"192.0.2.{number}/32" for number in (11, 12, 13, 14))),
     ]
     return [{"apiVersion": "v1alpha1"} | document for document in documents]
 

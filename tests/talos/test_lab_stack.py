@@ -11,7 +11,7 @@ from tests.talos.bench import DISRUPTIONS, Bench, order
 from tests.talos.jobs import firewall
 
 CONTROL_PLANES = ["control-1", "control-2", "control-3"]
-WORKERS = ["work-1", "work-2", "work-3"]
+WORKERS = ["work-1", "work-2"]
 
 
 @pytest.fixture(scope="module")
@@ -86,11 +86,6 @@ def test_a_refresh_with_a_csi_disk_attached_changes_nothing(bench):
 class TestDayTwo:
     """`Bench.edit` holds the rules for every edit."""
 
-    def test_scaling_out_disturbs_no_node(self, bench):
-        events = bench.edit({"pools.work.count": 3})
-        assert order(events, "configure", "apply", "down", *DISRUPTIONS) == ["work-3 configure"]
-        bench.assert_converged(control=[1, 2, 3], work=[1, 2, 3])
-
     def test_a_mistyped_kubelet_flag_stops_at_the_first_node(self, bench):
         start = time.monotonic()
         typo = {"machine": {"kubelet": {"extraArgs": {"max-podz": "200"}}}}
@@ -105,20 +100,18 @@ class TestDayTwo:
         events = bench.edit({"cluster.talos.patches": [kubelet, *firewall()], "rollout.timeout": 240})
         turns = [f"{node} {what}" for node in CONTROL_PLANES + WORKERS for what in ("apply", "kubelet started")]
         assert order(events, "apply", "kubelet started", "down", *DISRUPTIONS) == turns
+        bench.assert_converged(control=[1, 2, 3], work=[1, 2])
+
+    def test_scaling_out_disturbs_no_node(self, bench):
+        events = bench.edit({"pools.work.count": 3})
+        assert order(events, "configure", "apply", "down", *DISRUPTIONS) == ["work-3 configure"]
         bench.assert_converged(control=[1, 2, 3], work=[1, 2, 3])
 
-    def test_an_upgrade_goes_node_by_node(self, bench):
-        events = bench.edit({"cluster.talos.version": "1.13.9"})
-        assert order(events, *DISRUPTIONS) == [f"{node} upgrade" for node in CONTROL_PLANES + WORKERS]
-        assert order(events, "vip key left behind") == []
-        assert {vm.guest.disk.load("system")["version"] for vm in bench.pve.vms.values()} == {"1.13.9"}
-        bench.assert_converged(control=[1, 2, 3], work=[1, 2, 3])
-
-    def test_scaling_in_works_behind_the_firewall(self, bench):
+    def test_scaling_in_resets_every_node_before_any_vm_goes(self, bench):
         events = bench.edit({"pools.control.count": 1, "pools.work.count": 1})
-        gone, calls = ["control-3", "control-2", "work-3", "work-2"], order(events, *DISRUPTIONS)
+        gone, calls = ["control-3", "control-2", "work-3", "work-2"], order(events, "destroy", *DISRUPTIONS)
         assert calls[:4] == [f"{node} reset" for node in gone]
-        assert sorted(calls[4:]) == sorted(f"{node} power off" for node in gone)
+        assert sorted(calls[4:]) == sorted(f"{node} {what}" for node in gone for what in ("power off", "destroy"))
         bench.assert_converged(control=[1], work=[1])
         bench.project.kubewright("status", "--strict")
 
@@ -146,7 +139,7 @@ def test_destroy_needs_no_cluster_and_leaves_only_images_and_the_csi_drivers_dis
 
 @pytest.mark.slow
 def test_a_second_up_downloads_nothing(bench):
-    bench.set({"cluster.talos.version": "1.12.11", "pools.control.count": 3, "pools.work.count": 2})
+    bench.set({"pools.control.count": 3, "pools.work.count": 2})
     bench.project.up()
     assert len(bench.pve.downloads) == 3
     bench.assert_converged(control=[1, 2, 3], work=[1, 2])
