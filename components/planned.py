@@ -12,7 +12,7 @@ from kubewright.components.identity import ClusterIdentity
 from kubewright.components.machines import backend_for
 from kubewright.components.neighbours import Neighbour, move_in
 from kubewright.components.settings import Settings
-from kubewright.model import rules
+from kubewright.model import rules, unused_rules
 from kubewright.model.errors import ConfigError
 from kubewright.model.intent import Intent, decide
 from kubewright.model.load import parse, warnings
@@ -48,6 +48,8 @@ class Planned(Remembering):
         move_in(Neighbour(name, plan, bool(history.completed and history.completed.plan.name == plan.name)))
         self.plan = plan
         intent = decide(plan, history, date.today(), supplied.digest)
+        for warning in unused_rules.tokens(plan, settings.config):
+            pulumi.warn(warning, self)
         self._announce(intent)
         identity = ClusterIdentity(name, plan, supplied, ResourceOptions(parent=self))
         credentials = Credentials.from_config(settings.config)

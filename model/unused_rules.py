@@ -1,7 +1,9 @@
 """Settings that the stack's back end and distribution give nothing to act on."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
+from kubewright.model.config.stack import NAMESPACE
 from kubewright.model.effects import Difference, differences
 from kubewright.model.errors import Mistake
 from kubewright.model.plan import Plan, Rollout
@@ -48,6 +50,14 @@ def _without_kubernetes(plan: Plan) -> Iterator[tuple[str, str, object]]:
     if not plan.backend_spec.takes("disks"):
         where = f"on {plan.backend} without Kubernetes, where a machine has no data disk and no claim"
         yield from (("rollout.allowDataLoss", where, name) for name in plan.rollout.allow_data_loss)
+
+
+def tokens(plan: Plan, config: Mapping[str, Any]) -> Iterator[str]:
+    """They are in no Plan, so no edit of one starts a run that could refuse it."""
+    if config.get(f"{NAMESPACE}:proxmoxToken") and not plan.proxmox:
+        yield f"proxmoxToken: has no effect on {plan.backend}; remove it"
+    if config.get(f"{NAMESPACE}:csiToken") and not plan.addons.csi:
+        yield "csiToken: has no effect on a cluster without addons.csi; remove it"
 
 
 def is_idle(edit: Difference, plan: Plan) -> bool:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from kubewright.model import clear_passwords
+from kubewright.model import clear_passwords, unused_rules
 from kubewright.model.errors import ConfigError
 from kubewright.model.load import SealedConfigError, parse, warnings
 from kubewright.model.refusals import refusals
@@ -36,7 +36,8 @@ def command(files: tuple[Path, ...]) -> None:
         except ConfigError as error:
             problems += error.problems
         else:
-            for warning in (*warnings(plan), *patches.warnings, *clear_passwords.problems(config)):
+            secrets = (*clear_passwords.problems(config), *unused_rules.tokens(plan, config))
+            for warning in (*warnings(plan), *patches.warnings, *secrets):
                 click.echo(f"warning: {file}: {warning}", err=True)
             count = f"{len(plan.nodes)} node{'s' * (len(plan.nodes) != 1)}"
             click.echo(f"{file}: valid ({plan.name}: {count} on {plan.backend}, distribution {plan.distribution})")

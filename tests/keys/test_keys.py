@@ -12,10 +12,6 @@ from tests.talos.jobs import identity
 
 CRD = "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: a.example.org}}"
 KEYS = keys()
-# Faults of the product: by key, the stacks that ignore it, and why.
-FAULTS = {
-    "proxmoxToken": ([stack for stack in STACKS if not stack.startswith("proxmox-")], "there is no Proxmox"),
-}
 
 
 @pytest.fixture(autouse=True)
@@ -30,25 +26,12 @@ def _project(simulated, tmp_path):  # noqa: F811
 def test_an_edit_is_not_ignored(key):
     name = split(key)[1]
     assert name in CASES, f"{key} has no case; add an edit of it to tests/keys/cases.py"
-    case, excused = CASES[name], FAULTS.get(name, [()])[0]
-    found = {stack: outcome(stack, key, case) for stack in STACKS if stack not in excused}
+    case = CASES[name]
+    found = {stack: outcome(stack, key, case) for stack in STACKS}
     ignoring = [stack for stack in found if found[stack] == IGNORED]
     assert not ignoring, f"{key} is accepted and ignored on {', '.join(ignoring)}"
     # Or a case with a bad value would pass.
     assert (set(found.values()) == {REFUSED}) == case.fixed, found
-
-
-@pytest.mark.parametrize(
-    ("key", "stacks"),
-    [
-        pytest.param(name, stacks, id=name, marks=pytest.mark.xfail(strict=True, reason=why, raises=AssertionError))
-        for name, (stacks, why) in FAULTS.items()
-    ],
-)
-def test_a_known_fault_is_mended(key, stacks):
-    """On any one of its stacks, so that the list of them cannot outlast the fault."""
-    whole = next(each for each in KEYS if split(each)[1] == key)
-    assert any(outcome(stack, whole, CASES[key]) != IGNORED for stack in stacks)
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from datetime import date
 from functools import cache
 
+from kubewright.model import unused_rules
 from kubewright.model.config.settings import Settings
 from kubewright.model.config.stack import SECRETS
 from kubewright.model.errors import ConfigError
@@ -126,7 +127,7 @@ def up(config, history):
     config = {f"kubewright:{key}": value for key, value in config.items()}
     supplied = read_supplied(config.get("kubewright:identity"))
     intent = decide(parse(config, "lab", history.standing), history, date(2030, 1, 1), supplied.digest)
-    preview = "\n".join([describe(intent.changes), *intent.notes])
+    preview = "\n".join([describe(intent.changes), *intent.notes, *unused_rules.tokens(intent.run.plan, config)])
     return preview, Job(run=intent.run, identity=identity(), credentials=Credentials.from_config(config))
 
 
@@ -161,7 +162,6 @@ def outcome(stack, key, case):
     if case.steers:
         usual = case.steers(old)
         assert usual == case.steers(old), "it would differ without any edit"
-        return REACHES if case.steers(new) != usual else IGNORED
-    if sent.anything(old, new):
+    if case.steers(new) != usual if case.steers else sent.anything(old, new):
         return REACHES
     return ANNOUNCED if "new machines only" in preview or ": has no effect on " in preview else IGNORED
