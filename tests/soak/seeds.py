@@ -13,6 +13,7 @@ from tests.edits import REFUSED_LATE, random_edit
 from tests.lab.processes import kubectl, wait_for
 
 PER_CLUSTER = 10  # seeds, each of which goes on from the one before
+OLD, NEW = "1.34.0", "1.34.3"
 UP = ("pulumi", "--non-interactive", "up", "--yes", "--skip-preview")
 _COMING = [" creating", " created", ": (joining|starting the cluster)", ": (joined|the API is up)"]
 _GOING = [": draining", ": (removed from etcd|Node deleted)", " deleting"]
@@ -29,19 +30,21 @@ CUES = {
 
 
 class Soak:
-    """`make` takes a number and a Random, and gives a Site that has no machine yet."""
+    """`make` takes a Kubernetes version and a Random, and gives a Site that has no machine yet."""
 
     def __init__(self, make):
         self._make, self._stack, self._site, self._number = make, ExitStack(), None, None
 
     def play(self, seed):
         rng, number = random.Random(seed), seed // PER_CLUSTER
+        # kubeadm takes minutes to upgrade a control plane, so only every other cluster has an upgrade ahead.
+        version = OLD if number % 2 else NEW
         try:
             if number != self._number:
                 self.close()
-                self._site, self._number = self._stack.enter_context(self._make(number, random.Random(number))), number
+                self._site, self._number = self._stack.enter_context(self._make(version, random.Random(number))), number
                 Seed(self._site, rng).found()
-            Seed(self._site, rng).play()
+            Seed(self._site, rng).play(last=seed % PER_CLUSTER == PER_CLUSTER - 1)
         except BaseException:
             self._number = None  # the next seed gets a new cluster
             raise
@@ -62,15 +65,19 @@ class Seed:
         self._up()
         self._assert_as_planned()
 
-    def play(self):
+    def play(self, last):
         with self.site.writing():
-            self.rng.choices([self._edit, self._repair, self._stop_and_start], [7, 2, 1])[0]()
+            if last and self.project.config["cluster"]["kubernetesVersion"] != NEW:
+                self._edit(kubernetesVersion=NEW)  # chance alone leaves whole soaks without an upgrade
+            else:
+                self.rng.choices([self._edit, self._repair, self._stop_and_start], [7, 2, 1])[0]()
             self._assert_as_planned()
 
-    def _edit(self):
+    def _edit(self, **cluster):
         project, before, changes = self.project, self.project.config, None
         while not changes:
             project.config = random_edit(before, self.rng)
+            project.config["cluster"] |= cluster
             changes = project.config != before and (self._plan() or {}).get("changes")
         print(json.dumps(project.config), *changes, sep="\n", flush=True)
         cues = [change["node"] + cue for change in changes if change.get("node") for cue in CUES[change["action"]]]

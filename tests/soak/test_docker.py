@@ -45,9 +45,7 @@ class Site:
 @pytest.fixture(scope="module")
 def soak(docker, tmp_path_factory):
     @contextmanager
-    def make(number, rng):
-        # kubeadm takes minutes to upgrade a control plane, so only every other cluster has an upgrade ahead.
-        version = "1.34.0" if number % 2 else "1.34.3"
+    def make(version, rng):
         yield Site(cluster.dev(tmp_path_factory.mktemp("dev"), rng.choice([1, 3]), 1, kubernetesVersion=version))
         clean()
 

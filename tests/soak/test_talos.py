@@ -35,10 +35,9 @@ class Site:
 @pytest.fixture(scope="module")
 def soak(live, tmp_path_factory):
     @contextmanager
-    def make(number, rng):
+    def make(version, rng):
         edits = {"pools.control.count": rng.choice([1, 3]), "pools.work.count": 1}
-        version = {"cluster.kubernetesVersion": "1.34.0" if number % 2 else "1.34.3"}
-        with Bench(tmp_path_factory.mktemp("bench"), edits | version) as bench:
+        with Bench(tmp_path_factory.mktemp("bench"), edits | {"cluster.kubernetesVersion": version}) as bench:
             yield Site(bench)
 
     with closing(Soak(make)) as soak:
