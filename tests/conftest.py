@@ -25,6 +25,7 @@ def pytest_report_header():
 def pytest_collection_modifyitems(items):
     """Live clusters take turns anyway, so one worker has them all. Each worker keeps the tests' order."""
     modules = {item.path for item in items if "live" in item.fixturenames}
+    items.sort(key=lambda item: item.get_closest_marker("all_cores") is not None)
     for item in items:
         item.add_marker(pytest.mark.xdist_group("live" if item.path in modules else "rest"))
 

@@ -23,6 +23,8 @@ DEV = Path(__file__).parents[2] / "Pulumi.dev.yaml"
 VIP = "10.213.7.10"
 PACE, PATIENCE = 0.25, 5  # seconds between two writes, and that each may take
 BUSYBOX = "registry.k8s.io/kubewright/busybox:1"
+# A roll waits for each node's next heartbeat, which comes four times in a lease. The default lease is 40 s.
+QUICK_HEARTBEAT = {"kind": "KubeletConfiguration", "nodeLeaseDurationSeconds": 8}
 SECRET_SHAPES = r"PRIVATE KEY|LS0tLS1CRUdJTiB[FPRO]|\b[a-z0-9]{6}\.(?=[a-z]*[0-9])[a-z0-9]{16}\b"
 
 logging.getLogger("urllib3.connectionpool").setLevel(logging.ERROR)  # it warns of each write that overlaps another

@@ -60,20 +60,13 @@ def test_bare_clusters_run_side_by_side_answer_ansible_and_go_when_the_block_rai
 
 
 @pytest.mark.slow
-def test_the_hydra_example_sweeps_two_sizes(tmp_path):
-    done = hydra(tmp_path, "workers=1,2")
-    assert done.returncode == 0, done.stdout + done.stderr
-    assert [(tmp_path / f"runs/{job}/result.txt").read_text().count(" Ready ") for job in (0, 1)] == [2, 3]
-
-
-@pytest.mark.slow
-def test_the_hydra_example_gets_the_same_results_from_both_schedulers(tmp_path):
-    done = hydra(tmp_path, "scheduler=slurm,kubernetes", "workers=2")
+def test_the_hydra_example_sweeps_two_sizes_and_gets_the_same_results_from_both_schedulers(tmp_path):
+    done = hydra(tmp_path, "scheduler=slurm,kubernetes", "workers=1,2")
     assert done.returncode == 0, done.stdout + done.stderr
     digest = hashlib.sha256("".join(f"{number}\n" for number in range(1, 101)).encode()).hexdigest()[:8]
-    expected = f"task 0 of 2: {digest}\ntask 1 of 2: {digest}\n"
-    assert [(tmp_path / f"runs/{job}/job.txt").read_text() for job in (0, 1)] == [expected] * 2
-    assert (tmp_path / "runs/1/result.txt").read_text().count(" Ready ") == 3
+    expected = [f"task 0 of 1: {digest}\n", f"task 0 of 2: {digest}\ntask 1 of 2: {digest}\n"]
+    assert [(tmp_path / f"runs/{job}/job.txt").read_text() for job in range(4)] == expected * 2
+    assert [(tmp_path / f"runs/{job}/result.txt").read_text().count(" Ready ") for job in (2, 3)] == [2, 3]
 
 
 @pytest.mark.slow

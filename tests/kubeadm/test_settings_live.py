@@ -40,7 +40,7 @@ etcd: {{local: {{extraArgs: {{quota-backend-bytes: 4000000000}}}}}}
 kind: KubeProxyConfiguration
 metricsBindAddress: 0.0.0.0:10249
 """
-KUBELET = {"kind": "KubeletConfiguration", "maxPods": 50, "systemReserved": {"memory": "100Mi"}}
+KUBELET = cluster.QUICK_HEARTBEAT | {"maxPods": 50, "systemReserved": {"memory": "100Mi"}}
 
 
 def policy(resource):

@@ -7,7 +7,7 @@ from tests.lab import Project, wait_for
 from tests.libvirt import vm_image
 from tests.libvirt.stacks import assert_destroy_leaves_only_the_image, config
 
-pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("live")]
+pytestmark = [pytest.mark.slow, pytest.mark.all_cores, pytest.mark.usefixtures("live")]
 
 KUBERNETES = "1.34.3"
 NODE = "lab-work-1"
@@ -17,6 +17,17 @@ PATIENCE = {
     "content": "[Service]\nExecStartPre=-/bin/sh -c \"sed -i -e 's/leader-elect=true/leader-elect=false/' "
     "-e 's/periodSeconds: .*/periodSeconds: 60/' /etc/kubernetes/manifests/*.yaml\"\n",
 }
+# Nor has it time for caches, for collecting garbage often, or for controllers that watch every kind of object.
+THRIFTY = {"extraEnvs": [{"name": "GOGC", "value": "400"}]}
+CONTROLLERS = "daemonset,deployment,replicaset,serviceaccount,serviceaccount-token,root-ca-cert-publisher,nodeipam"
+CONTROLLERS += ",nodelifecycle,csrapproving,csrsigning"
+LEAN = {
+    "kind": "ClusterConfiguration",
+    "apiServer": THRIFTY | {"extraArgs": {"watch-cache": "false", "enable-priority-and-fairness": "false"}},
+    "controllerManager": THRIFTY | {"extraArgs": {"controllers": CONTROLLERS}},
+    "scheduler": THRIFTY,
+    "etcd": {"local": THRIFTY | {"extraArgs": {"heartbeat-interval": "500", "election-timeout": "2500"}}},
+}
 
 
 def test_a_control_plane_and_a_worker_become_ready_and_run_a_pod(host, tmp_path):
@@ -25,6 +36,7 @@ def test_a_control_plane_and_a_worker_become_ready_and_run_a_pod(host, tmp_path)
     sections["cluster"] |= {"distribution": "kubeadm", "kubernetesVersion": KUBERNETES}
     sections["cluster"]["image"]["preinstalled"] = True
     sections["cluster"]["cloudInit"] = {"write_files": [PATIENCE]}
+    sections["cluster"]["kubeadm"] = {"patches": [LEAN]}
     sections["network"]["cni"] = "bridge"
     control = {"role": "control-plane", "cpu": 2, "firstAddress": "192.0.2.11"}
     sections["pools"]["control"] = sections["pools"]["work"] | control
