@@ -1,3 +1,4 @@
+import os
 from contextlib import ExitStack, nullcontext, suppress
 
 import pytest
@@ -9,6 +10,7 @@ from tests.lab.namespaces import MARKER
 from tests.lab.processes import give_way
 
 pytest_plugins = ["tests.lab.journal"]
+os.environ.setdefault("GOGC", "300")  # spares Pulumi and its plugins about a tenth of their time
 
 
 def pytest_unconfigure(config):
@@ -31,7 +33,8 @@ def pytest_collection_modifyitems(items):
 
 
 def pytest_runtest_setup(item):
-    if item.nodeid.endswith("@rest"):  # the live lane is the longer one, and mostly waits
+    """The live lane is the longer one, and mostly waits."""
+    if hasattr(item.config, "workerinput") and item.get_closest_marker("xdist_group").args == ("rest",):
         give_way()
 
 
