@@ -12,5 +12,5 @@ spec:
     spec:
       containers:
         - name: pause
-          image: {{ .Values.pauseImage | default "registry.k8s.io/pause:3.10.1" | quote }}
+          image: registry.k8s.io/pause:3.10  # the one tag that the node images of all versions have
 {{- end }}
