@@ -16,7 +16,7 @@ TYPED := .mypy_cache/source
 JOURNAL := .pytest_cache/test-all
 
 # Two workers, each in a lab of its own, since tests take fixed addresses. tests/conftest.py divides the tests.
-IN_LANES := $(VENV) -m tests.lab pytest --dist loadgroup --tx '2*popen//python=python -m tests.lab python'
+IN_LANES := $(VENV) -m tests.lab pytest --dist loadgroup --no-loadscope-reorder --tx '2*popen//python=python -m tests.lab python'
 
 .PHONY: help setup up kubeconfig destroy lint mypy imports layout bytecode test test-all soak bench test-tools
 .NOTPARALLEL:

@@ -25,16 +25,16 @@ def pytest_report_header():
 
 @pytest.hookimpl(tryfirst=True)  # xdist reads the marks in the same hook
 def pytest_collection_modifyitems(items):
-    """Live clusters take turns anyway, so one worker has them all. Each worker keeps the tests' order."""
+    """Live clusters take turns anyway, so one worker starts with them all. Other modules go to whichever is free."""
     modules = {item.path for item in items if "live" in item.fixturenames}
-    items.sort(key=lambda item: item.get_closest_marker("all_cores") is not None)
+    items.sort(key=lambda item: (item.path not in modules, item.get_closest_marker("all_cores") is not None))
     for item in items:
-        item.add_marker(pytest.mark.xdist_group("live" if item.path in modules else "rest"))
+        item.add_marker(pytest.mark.xdist_group("live" if item.path in modules else item.path.stem))
 
 
 def pytest_runtest_setup(item):
-    """The live lane is the longer one, and mostly waits."""
-    if hasattr(item.config, "workerinput") and item.get_closest_marker("xdist_group").args == ("rest",):
+    """The live lane cannot be shared, and mostly waits."""
+    if hasattr(item.config, "workerinput") and item.get_closest_marker("xdist_group").args != ("live",):
         give_way()
 
 

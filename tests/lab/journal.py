@@ -4,6 +4,7 @@ A module's tests go on from each other, so a module counts only once all of its 
 """
 
 import json
+import re
 import subprocess
 from collections import defaultdict
 from pathlib import Path
@@ -27,7 +28,7 @@ def _source(root):
 
 
 def _name(nodeid):
-    return nodeid.removesuffix("@live").removesuffix("@rest")  # xdist appends the lane
+    return re.sub(r"@\w+$", "", nodeid)  # xdist appends the group
 
 
 class Journal:
