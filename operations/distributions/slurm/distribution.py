@@ -207,7 +207,19 @@ class Slurm(Linux):
     def resume(self, node: Node, whoever: bool = False) -> None:
         state = None if node.is_control_plane else self.controller.states(node.name).get(node.name)
         if state and state.is_out and (whoever or state.cause == DISRUPTED):
+            ailing = self.ailment(node)
             self.controller.resume(node.name)
+            if not ailing:  # one that ails has its restart still to come
+                self._await_registered(node)
+
+    def _await_registered(self, node: Node) -> None:
+        """Slurm has a resumed node as silent, and gives it no job, until it has registered again."""
+
+        def registered() -> None:
+            if "NOT_RESPONDING" in self.controller.states(node.name)[node.name].flags:
+                raise NotYet("it has not registered again")
+
+        wait(node.name, "the controller to hear from it", registered, self._patience)
 
     def reset(self, node: Node) -> None:
         """slurmctld saves its state as it stops."""
