@@ -79,6 +79,7 @@ class Bench:
         ca, certificate, key = pki.issue(self.project.folder.parent / "client", "etcd", settings["ca"])
         url = gateway(self.journal.path.parent, settings["advertisedSubnets"][0].partition("/")[0])
         curl = ["curl", "-fsS", f"{url}/v3/cluster/member/list", "--data", '{"linearizable": true}', "--max-time", "20"]
+        curl += ["--retry", "5"]  # etcd answers 503 while it elects a leader
         curl += ["--cacert", str(ca), "--cert", str(certificate), "--key", str(key)]
         answer = subprocess.check_output(self.guest(self.config.hostname).wire.command(*curl))
         members = json.loads(answer)["members"]
