@@ -36,7 +36,8 @@ def dev(folder, control=1, work=2, **cluster):
     project.config["cluster"] |= cluster
     project.set("pools.control.count", control)
     project.set("pools.work.count", work)
-    project.set("rollout", {"timeout": 300, "healthTimeout": 60})
+    # kubeadm gets half of the timeout for each static pod, and an upgraded etcd may take three minutes to show.
+    project.set("rollout", {"timeout": 600, "healthTimeout": 60})
     return project
 
 
