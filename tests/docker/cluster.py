@@ -41,6 +41,11 @@ def dev(folder, control=1, work=2, **cluster):
     return project
 
 
+def upgradable(folder, control=1):
+    """The dev stack a minor release behind, with kubelets that keep a roll short."""
+    return dev(folder, control, kubernetesVersion="1.33.4", kubeadm={"patches": [QUICK_HEARTBEAT]})
+
+
 def docker(*args):
     return subprocess.run(["docker", *args], capture_output=True, text=True, check=True).stdout.strip()
 

@@ -23,7 +23,7 @@ UPGRADING = ("exec", "dev-control-1", "sh", "-c", f"ls {layout.UPGRADING} || tru
 
 @pytest.fixture(scope="module")
 def project(docker, tmp_path_factory):
-    return cluster.dev(tmp_path_factory.mktemp("dev"), kubernetesVersion="1.33.4")
+    return cluster.upgradable(tmp_path_factory.mktemp("dev"))
 
 
 def test_a_strangers_container_of_the_same_name_is_refused_and_left_alone(project):

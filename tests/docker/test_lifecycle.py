@@ -13,8 +13,7 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture(scope="module")
 def project(docker, tmp_path_factory):
-    project = cluster.dev(tmp_path_factory.mktemp("dev"), kubernetesVersion="1.33.4")
-    project.set("cluster.kubeadm.patches", [cluster.QUICK_HEARTBEAT])
+    project = cluster.upgradable(tmp_path_factory.mktemp("dev"))
     project.up("--skip-preview")
     with cluster.writing(project) as project.writer:
         yield project

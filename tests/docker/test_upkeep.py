@@ -18,8 +18,7 @@ ALL = {"control": [1, 2, 3], "work": [1, 2]}
 
 @pytest.fixture(scope="module")
 def project(docker, tmp_path_factory):
-    project = cluster.dev(tmp_path_factory.mktemp("dev"), control=3, kubernetesVersion="1.33.4")
-    project.set("cluster.kubeadm.patches", [cluster.QUICK_HEARTBEAT])
+    project = cluster.upgradable(tmp_path_factory.mktemp("dev"), control=3)
     shutil.copytree(Path(__file__).parents[1] / "addons/small", project.folder / "small")
     project.set("addons.charts.small", {"chart": "./small", "namespace": "default"})
     project.up("--skip-preview")
