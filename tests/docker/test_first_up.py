@@ -5,6 +5,7 @@ import re
 import shutil
 
 import pytest
+import yaml
 
 from kubewright.model.history import read_history
 from kubewright.model.plan import Addons, Cilium
@@ -52,6 +53,11 @@ def test_up_finishes_after_being_stopped_in_creation_bootstrap_and_join(project)
     assert "restarting: memory 3072 -> 2048 MiB" in run.output
     project.up("--skip-preview")
     assert_converged(project, control=[1], work=[1, 2])
+
+
+def test_a_worker_has_the_folder_that_its_kubelet_watches(project):
+    config = yaml.safe_load(cluster.docker("exec", "dev-work-1", "cat", "/var/lib/kubelet/config.yaml"))
+    assert cluster.docker("exec", "dev-work-1", "stat", "--format=%F", config["staticPodPath"]) == "directory"
 
 
 def test_a_minor_upgrade_keeps_every_machine_and_every_write(project):

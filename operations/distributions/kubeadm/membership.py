@@ -71,6 +71,8 @@ def join_cluster(plan: Plan, node: Node, given: Source, identity: Identity, toke
         f"trap 'rm -f {DISCOVERY}' EXIT",
         write(DISCOVERY, documents.discovery(plan, identity, token), "600"),
         write(config, documents.join(given)),
+        # kubeadm makes it only on a control plane, and a kubelet without it logs an error every second.
+        f"mkdir -p -m 700 {KUBERNETES}/manifests",
         f"kubeadm join --config {config}",
         _hold_vip(plan, node),
         _FINISH,
