@@ -61,7 +61,8 @@ def test_each_output_that_the_plan_needs_is_named():
     assert values.startswith("config.charts.a.values.b: is not known until `up`")
 
 
-def test_an_interrupt_while_the_program_joins_its_threads_prints_no_traceback():
+@pytest.mark.parametrize("ending", ["", "threads._POOL.shutdown()"], ids=["in Python's exit", "in Pulumi's launcher"])
+def test_an_interrupt_while_the_program_joins_its_threads_prints_no_traceback(ending):
     program = """
 import signal, threading, time
 from kubewright.components import threads
@@ -73,4 +74,9 @@ def late():
 
 threads._POOL.submit(late)
 """
-    assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr == ""
+    assert subprocess.run([sys.executable, "-c", program + ending], capture_output=True, text=True).stderr == ""
+
+
+def test_any_other_error_keeps_its_traceback():
+    program = "from kubewright.components import threads; 1 / 0"
+    assert "ZeroDivisionError" in subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr
